@@ -1,0 +1,1 @@
+//! The native worker and the shell ApplicationMaster.

@@ -1,0 +1,1 @@
+//! A Rust client for Heddle that fails over by itself.

@@ -1,0 +1,1 @@
+//! Cluster files and Hadoop configuration, read into checked types.

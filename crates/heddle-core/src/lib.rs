@@ -1,0 +1,1 @@
+//! Heddle's replicated state and scheduler, free of clocks, disks and networks.

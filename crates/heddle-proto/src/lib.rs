@@ -1,0 +1,1 @@
+//! Generated types and stubs of Heddle's gRPC API.

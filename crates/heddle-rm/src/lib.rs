@@ -1,0 +1,1 @@
+//! The service layer that every front door calls.
