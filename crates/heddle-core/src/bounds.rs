@@ -1,0 +1,56 @@
+//! The size of everything that the replicated state keeps. `docs/limits.md` lists the same figures.
+
+use crate::Refusal;
+
+/// A label, host, rack, user, rule, tag or attribute.
+pub const NAME_BYTES: usize = 255;
+/// An application's name or tracking URL, or a node's health report.
+pub const TEXT_BYTES: usize = 1024;
+pub const APP_DIAGNOSTICS_BYTES: usize = 64 * 1024;
+pub const EXIT_DIAGNOSTICS_BYTES: usize = 4 * 1024;
+pub const LAUNCH_BYTES: usize = 512 * 1024;
+
+pub const LABELS: usize = 1_000;
+pub const LABELS_PER_EXPRESSION: usize = 16;
+pub const MAPPINGS: usize = 200_000;
+pub const RULES: usize = 1_000;
+
+pub const NODES: usize = 200_000;
+pub const DEPARTED_NODES: usize = 10_000;
+pub const ATTRIBUTES_PER_NODE: usize = 64;
+/// Of any one resource on a node. Sums over every node then stay far from overflow.
+pub const NODE_RESOURCE: u64 = 1 << 40;
+
+pub const QUEUES: usize = 10_000;
+pub const QUEUE_DEPTH: usize = 16;
+pub const CONFIG_VERSIONS: usize = 20;
+
+pub const TAGS_PER_APP: usize = 32;
+pub const ATTEMPTS_KEPT: usize = 100;
+pub const ASKS_PER_ATTEMPT: usize = 10_000;
+pub const CONTAINERS_PER_ASK: u32 = 1_000_000;
+pub const PLACES_PER_ASK: usize = 20_000;
+pub const BLACKLIST_PER_ATTEMPT: usize = 20_000;
+pub const LABEL_EXPRESSIONS_PER_APP: usize = 64;
+
+/// How many request ids are remembered, so that a repeat has no second effect.
+pub const REMEMBERED_REQUESTS: usize = 10_000;
+pub const STEPS_PER_ROUND: usize = 4_096;
+
+pub(crate) fn at_most(count: usize, limit: usize, what: &str) -> Result<(), Refusal> {
+    if count > limit {
+        return Err(Refusal::limit(format!("{count} {what} are over the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// The start of `text`, cut at a character boundary.
+pub(crate) fn head(text: &str, max_bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(max_bytes)]
+}
+
+/// A user's text, made short and harmless enough to stand in a message.
+pub fn quote(text: &str) -> String {
+    let shown = head(text, 80);
+    format!("'{}{}'", shown.escape_debug(), if shown.len() < text.len() { "..." } else { "" })
+}

@@ -1,0 +1,47 @@
+//! A checked configuration: what `heddle-config` makes of Hadoop's properties.
+//!
+//! It travels through the log in this form, with every default and inherited value filled in, so
+//! replicas of two releases never read one file in two ways.
+
+mod acl;
+mod queue;
+mod settings;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use acl::{Acl, Caller, MappingSubject, QueueMapping};
+pub use queue::{
+    AppOrder, AutoCreate, Capacity, LabelAccess, Maximum, PartitionConfig, PriorityAcl,
+    QueueConfig, QueueOrder,
+};
+pub use settings::{LabelSettings, Locality, Preemption, Settings, Timers};
+
+pub type Properties = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Config {
+    pub settings: Settings,
+    pub root: QueueConfig,
+    pub source: Source,
+}
+
+/// The properties as the operator wrote them. Where both have a key, `queues` wins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// What stock YARN keeps in `yarn-site.xml`.
+    pub settings: Properties,
+    /// The contents of `capacity-scheduler.xml`.
+    pub queues: Properties,
+}
+
+/// One queue, `root.default`, with stock's defaults throughout.
+impl Default for Config {
+    fn default() -> Self {
+        let settings = Settings::default();
+        let whole = |name| QueueConfig::whole(name, settings.maximum_allocation);
+        let root = QueueConfig { children: vec![whole("default")], ..whole("root") };
+        Self { settings, root, source: Source::default() }
+    }
+}

@@ -1,0 +1,205 @@
+//! YARN's identifiers, in YARN's spelling.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Name, Refusal, bounds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AppId {
+    /// When the cluster was founded. Unlike stock's, it does not change with the leader.
+    pub cluster_ms: u64,
+    pub number: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub app: AppId,
+    /// From 1.
+    pub number: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ContainerId {
+    pub attempt: AttemptId,
+    /// From 1 within the attempt. A managed AM's is the first.
+    pub number: u64,
+}
+
+/// A worker: one process on a host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId {
+    pub host: Name,
+    pub port: u16,
+}
+
+/// Every worker on a host, or one of them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum NodeTarget {
+    Host(Name),
+    Node(NodeId),
+}
+
+impl AppId {
+    pub fn attempt(self, number: u32) -> AttemptId {
+        AttemptId { app: self, number }
+    }
+}
+
+impl ContainerId {
+    pub fn app(self) -> AppId {
+        self.attempt.app
+    }
+}
+
+impl fmt::Display for AppId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "application_{}_{:04}", self.cluster_ms, self.number)
+    }
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "appattempt_{}_{:04}_{:06}", self.app.cluster_ms, self.app.number, self.number)
+    }
+}
+
+impl fmt::Display for ContainerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let AttemptId { app, number: attempt } = self.attempt;
+        write!(f, "container_{}_{:04}_{attempt:02}_{:06}", app.cluster_ms, app.number, self.number)
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+impl fmt::Display for NodeTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host(host) => host.fmt(f),
+            Self::Node(node) => node.fmt(f),
+        }
+    }
+}
+
+/// The cluster timestamp, the application's number, and the `N` numbers after them.
+fn parse_id<const N: usize>(text: &str, prefix: &str) -> Option<(AppId, [u64; N])> {
+    let mut fields = text.strip_prefix(prefix)?.split('_');
+    let cluster_ms = fields.next()?.parse().ok()?;
+    let app = AppId { cluster_ms, number: fields.next()?.parse().ok()? };
+    let mut numbers = [0; N];
+    for number in &mut numbers {
+        *number = fields.next()?.parse().ok()?;
+    }
+    fields.next().is_none().then_some((app, numbers))
+}
+
+fn not_an_id(text: &str, what: &str, example: &str) -> Refusal {
+    Refusal::invalid(format!("{} is not {what}, which looks like {example}", bounds::quote(text)))
+}
+
+impl FromStr for AppId {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        parse_id(text, "application_")
+            .map(|(app, [])| app)
+            .ok_or_else(|| not_an_id(text, "an application id", "application_1735000000000_0001"))
+    }
+}
+
+impl FromStr for AttemptId {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        parse_id(text, "appattempt_")
+            .and_then(|(app, [number])| Some(app.attempt(number.try_into().ok()?)))
+            .ok_or_else(|| not_an_id(text, "an attempt id", "appattempt_1735000000000_0001_000001"))
+    }
+}
+
+impl FromStr for ContainerId {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        parse_id(text, "container_")
+            .and_then(|(app, [attempt, number])| {
+                Some(Self { attempt: app.attempt(attempt.try_into().ok()?), number })
+            })
+            .ok_or_else(|| {
+                not_an_id(text, "a container id", "container_1735000000000_0001_01_000002")
+            })
+    }
+}
+
+/// Host names are case-insensitive, so they are kept in lower case.
+pub(crate) fn parse_host(text: &str) -> Result<Name, Refusal> {
+    let is_name = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b));
+    let is_ipv6 = text
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .is_some_and(|address| address.parse::<std::net::Ipv6Addr>().is_ok());
+    if (1..=bounds::NAME_BYTES).contains(&text.len()) && (is_name || is_ipv6) {
+        Ok(text.to_ascii_lowercase().into())
+    } else {
+        Err(not_an_id(text, "a host name", "worker-7.example.com"))
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        match text.parse() {
+            Ok(NodeTarget::Node(node)) => Ok(node),
+            _ => Err(not_an_id(text, "a node id", "worker-7:8041")),
+        }
+    }
+}
+
+impl FromStr for NodeTarget {
+    type Err = Refusal;
+
+    /// Port 0 stands for the whole host, as it does in stock YARN.
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let text = text.trim();
+        match text.rsplit_once(':').map(|(host, port)| (host, port.parse())) {
+            Some((host, Ok(0))) => Ok(Self::Host(parse_host(host)?)),
+            Some((host, Ok(port))) => Ok(Self::Node(NodeId { host: parse_host(host)?, port })),
+            _ => parse_host(text)
+                .map(Self::Host)
+                .map_err(|_| not_an_id(text, "a host or a node", "worker-7 or worker-7:8041")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_read_back_as_yarn_writes_them() {
+        let text = "container_1735000000000_0042_03_000007";
+        let container: ContainerId = text.parse().unwrap();
+        assert_eq!(container.to_string(), text);
+        assert_eq!(container.attempt.to_string(), "appattempt_1735000000000_0042_000003");
+        assert_eq!(container.app().to_string().parse(), Ok(container.app()));
+        assert!("application_1_2_3".parse::<AppId>().is_err());
+    }
+
+    #[test]
+    fn a_target_is_a_host_unless_it_has_a_real_port() {
+        assert_eq!("N1:0".parse(), Ok(NodeTarget::Host("n1".into())));
+        assert_eq!("[::1]".parse(), Ok(NodeTarget::Host("[::1]".into())));
+        assert_eq!("[::1]:9".parse(), Ok(NodeId { host: "[::1]".into(), port: 9 }));
+        for text in ["", "n1:", "n1:70000", "n 1", "n1:x"] {
+            assert!(text.parse::<NodeTarget>().is_err(), "{text}");
+        }
+    }
+}

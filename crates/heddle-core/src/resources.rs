@@ -1,0 +1,284 @@
+//! Resource vectors, and the two ways of comparing them.
+
+use std::array;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::Name;
+
+const DIMENSIONS: usize = 8;
+const BUILT_IN: usize = 2;
+
+/// Memory in MB, vcores, and then the cluster's [`ResourceTypes`] in their declared order.
+///
+/// Arithmetic saturates, so that no input can make `apply` panic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resources([u64; DIMENSIONS]);
+
+impl Resources {
+    pub const ZERO: Self = Self([0; DIMENSIONS]);
+    pub const UNLIMITED: Self = Self([u64::MAX; DIMENSIONS]);
+
+    pub const fn new(memory_mb: u64, vcores: u64) -> Self {
+        let mut amounts = [0; DIMENSIONS];
+        amounts[0] = memory_mb;
+        amounts[1] = vcores;
+        Self(amounts)
+    }
+
+    pub fn memory_mb(&self) -> u64 {
+        self.0[0]
+    }
+
+    pub fn vcores(&self) -> u64 {
+        self.0[1]
+    }
+
+    pub fn is_zero(&self) -> bool {
+        *self == Self::ZERO
+    }
+
+    /// Whether it holds any named resource, such as a GPU.
+    pub fn has_named(&self) -> bool {
+        self.0[BUILT_IN..].iter().any(|&amount| amount > 0)
+    }
+
+    pub fn fits_in(&self, room: &Self) -> bool {
+        self.0.iter().zip(&room.0).all(|(need, room)| need <= room)
+    }
+
+    pub fn map(self, f: impl Fn(u64) -> u64) -> Self {
+        Self(self.0.map(f))
+    }
+
+    pub fn zip(self, other: Self, f: impl Fn(u64, u64) -> u64) -> Self {
+        Self(array::from_fn(|i| f(self.0[i], other.0[i])))
+    }
+
+    /// The smaller amount of each resource.
+    pub fn least(self, other: Self) -> Self {
+        self.zip(other, u64::min)
+    }
+
+    /// The larger amount of each resource.
+    pub fn most(self, other: Self) -> Self {
+        self.zip(other, u64::max)
+    }
+
+    pub fn times(self, count: u64) -> Self {
+        self.map(|amount| amount.saturating_mul(count))
+    }
+
+    /// Rounds each resource up to a multiple of `step`, where that is not zero.
+    pub fn round_up(self, step: Self) -> Self {
+        self.zip(step, |amount, step| match step {
+            0 | 1 => amount,
+            _ => amount.div_ceil(step).saturating_mul(step),
+        })
+    }
+
+    /// Rounds each resource down to a multiple of `step`, where that is not zero.
+    pub fn round_down(self, step: Self) -> Self {
+        self.zip(step, |amount, step| if step > 1 { amount - amount % step } else { amount })
+    }
+
+    pub(crate) fn amounts(&self) -> &[u64; DIMENSIONS] {
+        &self.0
+    }
+}
+
+impl Add for Resources {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Resources {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_sub)
+    }
+}
+
+impl AddAssign for Resources {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Resources {
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
+impl std::iter::Sum for Resources {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::ZERO, Add::add)
+    }
+}
+
+/// Stored without its trailing zeros: it is shorter, and `DIMENSIONS` can grow without a migration.
+impl Serialize for Resources {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let len = self.0.iter().rposition(|&amount| amount > 0).map_or(0, |last| last + 1);
+        self.0[..len].serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = Vec::<u64>::deserialize(deserializer)?;
+        if stored.len() > DIMENSIONS {
+            return Err(serde::de::Error::invalid_length(stored.len(), &"at most 8 resources"));
+        }
+        Ok(Self(array::from_fn(|i| stored.get(i).copied().unwrap_or(0))))
+    }
+}
+
+/// Resources as people and protocols write them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NamedResources {
+    pub memory_mb: u64,
+    pub vcores: u64,
+    pub named: BTreeMap<Name, u64>,
+}
+
+impl NamedResources {
+    pub fn new(memory_mb: u64, vcores: u64) -> Self {
+        Self { memory_mb, vcores, named: BTreeMap::new() }
+    }
+}
+
+/// As stock YARN prints them: `<memory:1024, vCores:1>`.
+impl fmt::Display for NamedResources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<memory:{}, vCores:{}", self.memory_mb, self.vcores)?;
+        for (name, amount) in &self.named {
+            write!(f, ", {name}: {amount}")?;
+        }
+        f.write_str(">")
+    }
+}
+
+/// The names of the resources beyond memory and vcores.
+///
+/// A name's position is its place in every stored [`Resources`], so the list only ever grows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceTypes(Vec<Name>);
+
+impl ResourceTypes {
+    pub const MAX: usize = DIMENSIONS - BUILT_IN;
+
+    /// Adds `name` unless it is there. False if the list is full.
+    #[must_use]
+    pub fn declare(&mut self, name: &str) -> bool {
+        if !self.contains(name) && self.0.len() < Self::MAX {
+            self.0.push(name.into());
+        }
+        self.contains(name)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.iter().any(|known| known == name)
+    }
+
+    pub fn names(&self) -> &[Name] {
+        &self.0
+    }
+
+    /// Leaves out resources that are not declared; [`Self::undeclared`] names them.
+    pub fn resolve(&self, resources: &NamedResources) -> Resources {
+        let mut resolved = Resources::new(resources.memory_mb, resources.vcores);
+        for (slot, name) in resolved.0[BUILT_IN..].iter_mut().zip(&self.0) {
+            *slot = resources.named.get(name).copied().unwrap_or(0);
+        }
+        resolved
+    }
+
+    pub fn undeclared<'a>(&self, resources: &'a NamedResources) -> impl Iterator<Item = &'a Name> {
+        let wanted = resources.named.iter().filter(|(_, amount)| **amount > 0);
+        wanted.map(|(name, _)| name).filter(|name| !self.contains(name))
+    }
+
+    pub fn name(&self, resources: Resources) -> NamedResources {
+        let named = self.0.iter().zip(&resources.0[BUILT_IN..]).filter(|(_, amount)| **amount > 0);
+        NamedResources {
+            memory_mb: resources.memory_mb(),
+            vcores: resources.vcores(),
+            named: named.map(|(name, amount)| (name.clone(), *amount)).collect(),
+        }
+    }
+}
+
+/// Which resources count when vectors are fitted and compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Calculator {
+    /// Stock's `DefaultResourceCalculator`: memory alone.
+    #[default]
+    Memory,
+    /// Stock's `DominantResourceCalculator`: every resource, ordered by largest share.
+    Dominant,
+}
+
+/// A vector's shares of a total, largest first. Comparing two of them compares the vectors.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) struct Shares([f64; DIMENSIONS]);
+
+impl Shares {
+    pub(crate) fn dominant(&self) -> f64 {
+        self.0[0]
+    }
+}
+
+impl Calculator {
+    /// The part of `resources` that has to fit.
+    pub fn counted(self, resources: Resources) -> Resources {
+        match self {
+            Self::Memory => Resources::new(resources.memory_mb(), 0),
+            Self::Dominant => resources,
+        }
+    }
+
+    pub fn fits(self, size: Resources, room: Resources) -> bool {
+        self.counted(size).fits_in(&room)
+    }
+
+    /// Floats are safe here: shares steer the leader's choices and never reach `apply`.
+    pub(crate) fn shares(self, resources: Resources, total: Resources) -> Shares {
+        let share = |i: usize| match total.0[i] {
+            0 => 0.0,
+            total => resources.0[i] as f64 / total as f64,
+        };
+        let mut shares = [0.0; DIMENSIONS];
+        match self {
+            Self::Memory => shares[0] = share(0),
+            Self::Dominant => {
+                shares = array::from_fn(share);
+                shares.sort_unstable_by(|a, b| b.total_cmp(a));
+            }
+        }
+        Shares(shares)
+    }
+
+    pub(crate) fn exceeds(self, a: Resources, b: Resources, total: Resources) -> bool {
+        match self {
+            Self::Memory => a.memory_mb() > b.memory_mb(),
+            Self::Dominant => self.shares(a, total) > self.shares(b, total),
+        }
+    }
+
+    /// Picks one whole vector, as stock does.
+    pub(crate) fn smaller(self, a: Resources, b: Resources, total: Resources) -> Resources {
+        if self.exceeds(a, b, total) { b } else { a }
+    }
+
+    /// Picks one whole vector, as stock does.
+    pub(crate) fn larger(self, a: Resources, b: Resources, total: Resources) -> Resources {
+        if self.exceeds(b, a, total) { b } else { a }
+    }
+}
