@@ -1,1 +1,40 @@
-//! A replicated log on openraft, sled and tonic.
+//! A replicated log of opaque entries.
+//!
+//! [`Raft::start`] opens a data directory, replays it into the caller's [`Machine`] and joins the
+//! other replicas. The crate knows nothing of what the entries mean, and no openraft type appears
+//! in its API. `docs/replication.md` describes formation, formats, timers and bounds.
+
+mod applier;
+mod codec;
+mod compaction;
+mod directory;
+mod error;
+mod failure;
+mod formation;
+mod log;
+mod machine;
+mod monitor;
+mod options;
+mod peer;
+mod raft;
+mod reads;
+mod replica;
+mod snapshot;
+mod standing;
+mod startup;
+mod types;
+
+pub use error::{StartError, Unavailable};
+pub use machine::{BoxError, ForwardHandler, Machine, Position, SnapshotWriter};
+pub use options::{Member, Options, Tuning};
+pub use raft::Raft;
+pub use standing::{LogSpan, Role, Standing};
+
+/// The format of everything in a data directory, and of the messages between replicas.
+pub const FORMAT: u32 = 1;
+
+/// The largest entry that [`Raft::propose`] accepts.
+pub const MAX_ENTRY_BYTES: usize = 8 << 20;
+
+/// The largest call, and the largest answer, that [`Raft::forward`] carries.
+pub const MAX_FORWARD_BYTES: usize = 64 << 20;

@@ -1,0 +1,277 @@
+//! The Raft log and the vote.
+//!
+//! A change takes effect at once in an in-memory view, which readers use, and is queued for the
+//! writer thread, which makes changes durable in the same order.
+
+mod disk;
+mod tail;
+mod writer;
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, Range, RangeBounds};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use self::disk::{Disk, Recovered};
+use self::tail::Tail;
+use self::writer::{Change, Writer};
+use crate::codec::damaged;
+use crate::directory::Identity;
+use crate::failure::Failure;
+use crate::types::{Entry, LogId, Types, Vote, weight};
+
+/// An append call takes entries until it has this much, so it carries at most one entry more.
+const APPEND_CALL_BYTES: usize = 1 << 20;
+/// With this much in memory, appends wait for the disk.
+const BACKLOG_BYTES: usize = 128 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    shared: Arc<Shared>,
+    changes: mpsc::Sender<Change>,
+}
+
+struct Shared {
+    /// Locked before `view`, and only on threads that may block.
+    disk: Mutex<Disk>,
+    view: Mutex<View>,
+    failure: Failure,
+}
+
+struct View {
+    vote: Option<Vote>,
+    committed: Option<LogId>,
+    purged: Option<LogId>,
+    /// The purge point if the log is empty.
+    last: Option<LogId>,
+    /// The indexes of the entries in the log.
+    live: Range<u64>,
+    tail: Tail,
+}
+
+impl Log {
+    /// Blocks. The returned thread ends, closing the files, once every clone is dropped.
+    pub(crate) fn open(
+        data_dir: &Path,
+        identity: &Identity,
+        failure: Failure,
+    ) -> io::Result<(Self, JoinHandle<()>)> {
+        let disk = Disk::open(data_dir, identity)?;
+        let Recovered { vote, committed, purged, last, stored } = disk.recover()?;
+        let view =
+            View { vote, committed, purged, last, live: stored.clone(), tail: Tail::default() };
+        let shared = Arc::new(Shared { disk: Mutex::new(disk), view: Mutex::new(view), failure });
+
+        let (changes, queue) = mpsc::channel();
+        let writer = Writer::new(shared.clone(), stored);
+        let thread = std::thread::Builder::new().name("raft-log".into());
+        Ok((Self { shared, changes }, thread.spawn(move || writer.run(queue))?))
+    }
+
+    /// Checks that this log and a snapshot together hold all that was committed.
+    pub(crate) fn check_continues(&self, snapshot: Option<LogId>) -> io::Result<()> {
+        let view = self.shared.view.lock();
+        let needed_from = snapshot.next_index();
+        if view.live.start > needed_from {
+            let last = view.live.start - 1;
+            return Err(damaged(format!(
+                "entries {needed_from} to {last} are in neither the snapshot nor the log"
+            )));
+        }
+        match view.committed {
+            Some(id) if id.index >= view.live.end.max(needed_from) => Err(damaged(format!(
+                "the log has lost its end: entry {} was committed but is not in it",
+                id.index
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn queue(&self, change: Change) -> io::Result<()> {
+        self.changes.send(change).map_err(|_| self.writer_is_gone())
+    }
+
+    async fn until_durable(&self) -> io::Result<()> {
+        let (done, durable) = oneshot::channel();
+        self.queue(Change::Barrier(done))?;
+        durable.await.map_err(|_| self.writer_is_gone())
+    }
+
+    fn writer_is_gone(&self) -> io::Error {
+        self.shared.failure.raise("the thread that writes the log has stopped")
+    }
+
+    async fn read(&self, wanted: Range<u64>, byte_budget: usize) -> io::Result<Vec<Entry>> {
+        {
+            let view = self.shared.view.lock();
+            let wanted = overlap(&wanted, &view.live);
+            if view.tail.holds(&wanted) {
+                return gather(wanted, byte_budget, |index| Ok(view.tail.get(index).cloned()));
+            }
+        }
+        let shared = self.shared.clone();
+        let read = tokio::task::spawn_blocking(move || shared.read(wanted, byte_budget));
+        read.await?.map_err(|error| self.shared.failure.raise(error))
+    }
+}
+
+impl Shared {
+    /// Blocks. An entry that is purged or truncated meanwhile is left out.
+    fn read(&self, wanted: Range<u64>, byte_budget: usize) -> io::Result<Vec<Entry>> {
+        let disk = self.disk.lock();
+        let wanted = overlap(&wanted, &self.view.lock().live);
+        gather(wanted, byte_budget, |index| {
+            {
+                let view = self.view.lock();
+                let in_memory = view.tail.get(index);
+                if in_memory.is_some() || !view.live.contains(&index) {
+                    return Ok(in_memory.cloned());
+                }
+            }
+            let missing = || damaged(format!("log entry {index} is missing"));
+            disk.entry(index)?.ok_or_else(missing).map(Some)
+        })
+    }
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// Collects consecutive entries until the budget is spent or one has vanished.
+fn gather(
+    indexes: Range<u64>,
+    byte_budget: usize,
+    get: impl Fn(u64) -> io::Result<Option<Entry>>,
+) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    let mut bytes = 0;
+    for index in indexes {
+        match get(index)? {
+            Some(entry) => {
+                bytes += weight(&entry);
+                entries.push(entry);
+            }
+            None if entries.is_empty() => {}
+            None => break,
+        }
+        if bytes >= byte_budget {
+            break;
+        }
+    }
+    Ok(entries)
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + Send,
+    {
+        let start = match range.start_bound() {
+            Bound::Included(&index) => index,
+            Bound::Excluded(&index) => index.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&index) => index.saturating_add(1),
+            Bound::Excluded(&index) => index,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.read(start..end, usize::MAX).await
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        self.read(start..end, APPEND_CALL_BYTES).await
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.shared.view.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let view = self.shared.view.lock();
+        Ok(LogState { last_purged_log_id: view.purged, last_log_id: view.last })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.shared.view.lock().vote = Some(*vote);
+        self.queue(Change::Vote(*vote))?;
+        self.until_durable().await
+    }
+
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.shared.view.lock().committed = committed;
+        committed.map_or(Ok(()), |id| self.queue(Change::Committed(id)))
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.shared.view.lock().committed)
+    }
+
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry> + Send,
+    {
+        let entries: Vec<Entry> = entries.into_iter().collect();
+        let (number, backlog) = {
+            let mut view = self.shared.view.lock();
+            if let Some((first, last)) = entries.first().zip(entries.last()) {
+                let start = if view.live.is_empty() { first.log_id.index } else { view.live.start };
+                view.live = start..last.log_id.index + 1;
+                view.last = Some(last.log_id);
+            }
+            (view.tail.append(&entries), view.tail.bytes())
+        };
+        self.queue(Change::Append { entries, number, flushed })?;
+        if backlog > BACKLOG_BYTES {
+            self.until_durable().await?;
+        }
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
+        let from = kept.next_index();
+        {
+            let mut view = self.shared.view.lock();
+            if from >= view.live.end {
+                return Ok(());
+            }
+            view.live.end = from.max(view.live.start);
+            view.last = if view.live.is_empty() { view.purged } else { kept };
+            view.tail.drop_from(from);
+        }
+        self.queue(Change::TruncateFrom(from))?;
+        // A snapshot may be stored next, and must never be found beside entries that contradict it.
+        self.until_durable().await
+    }
+
+    /// Does not wait: if a crash undoes a purge, the log is merely longer.
+    async fn purge(&mut self, through: LogId) -> io::Result<()> {
+        {
+            let mut view = self.shared.view.lock();
+            let live_from = view.live.start.max(through.index + 1);
+            view.live = live_from..view.live.end.max(live_from);
+            view.purged = Some(through);
+            if view.live.is_empty() {
+                view.last = Some(through);
+            }
+            view.tail.drop_through(through.index);
+        }
+        self.queue(Change::Purge(through))
+    }
+}

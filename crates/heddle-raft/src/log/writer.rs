@@ -1,0 +1,147 @@
+//! The one thread that writes the log. Whatever queues up during a flush shares the next.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+
+use openraft::storage::IOFlushed;
+use tokio::sync::oneshot;
+
+use super::Shared;
+use super::disk::Disk;
+use crate::types::{Entry, LogId, Types, Vote};
+
+/// Purged entries are deleted a few at a time, so that no append waits for a whole compaction.
+const REMOVALS_PER_ROUND: usize = 16;
+
+pub(super) enum Change {
+    Append {
+        entries: Vec<Entry>,
+        number: u64,
+        flushed: IOFlushed<Types>,
+    },
+    Vote(Vote),
+    Committed(LogId),
+    TruncateFrom(u64),
+    Purge(LogId),
+    /// Answered once every earlier change is durable.
+    Barrier(oneshot::Sender<()>),
+}
+
+pub(super) struct Writer {
+    shared: Arc<Shared>,
+    /// The indexes of the live entries on disk.
+    stored: Range<u64>,
+    /// Those of the purged entries that are still there.
+    purged: VecDeque<Range<u64>>,
+}
+
+impl Writer {
+    pub(super) fn new(shared: Arc<Shared>, stored: Range<u64>) -> Self {
+        Self { shared, stored, purged: VecDeque::new() }
+    }
+
+    /// Runs until every sender is gone or the disk fails. A failed flush is never retried, since
+    /// the kernel may already have dropped the pages.
+    pub(super) fn run(mut self, queue: Receiver<Change>) {
+        while let Some(round) = self.next_round(&queue) {
+            if let Err(error) = self.write(&round) {
+                let cause = format!("cannot write the log: {error}");
+                self.shared.failure.raise(&cause);
+                for change in round {
+                    if let Change::Append { flushed, .. } = change {
+                        flushed.io_completed(Err(io::Error::other(cause.clone())));
+                    }
+                }
+                return;
+            }
+            round.into_iter().for_each(|change| self.acknowledge(change));
+        }
+    }
+
+    fn next_round(&self, queue: &Receiver<Change>) -> Option<Vec<Change>> {
+        let first = match queue.try_recv() {
+            Ok(change) => change,
+            Err(TryRecvError::Empty) if self.purged.is_empty() => queue.recv().ok()?,
+            Err(TryRecvError::Empty) => return Some(Vec::new()),
+            Err(TryRecvError::Disconnected) => return None,
+        };
+        Some([first].into_iter().chain(queue.try_iter()).collect())
+    }
+
+    fn write(&mut self, round: &[Change]) -> io::Result<()> {
+        let shared = self.shared.clone();
+        let disk = &shared.disk.lock();
+        // Removals are of entries behind a purge point that an earlier round made durable.
+        let mut needs_flush = self.remove_some_purged(disk)?;
+        let mut committed = None;
+        for change in round {
+            match change {
+                Change::Append { entries, .. } => self.append(disk, entries)?,
+                Change::Vote(vote) => disk.set_vote(vote)?,
+                Change::TruncateFrom(index) => self.truncate_from(disk, *index)?,
+                Change::Purge(id) => self.purge(disk, id)?,
+                Change::Committed(id) => committed = Some(id),
+                Change::Barrier(_) => {}
+            }
+            needs_flush |= !matches!(change, Change::Committed(_) | Change::Barrier(_));
+        }
+        if needs_flush {
+            disk.flush()?;
+        }
+        // After the flush, so that it never points past the durable log.
+        committed.map_or(Ok(()), |id| disk.set_committed(id))
+    }
+
+    fn append(&mut self, disk: &Disk, entries: &[Entry]) -> io::Result<()> {
+        for entry in entries {
+            disk.insert(entry)?;
+            if self.stored.is_empty() {
+                self.stored.start = entry.log_id.index;
+            }
+            self.stored.end = entry.log_id.index + 1;
+        }
+        Ok(())
+    }
+
+    /// From the end backwards, so that a crash leaves no hole.
+    fn truncate_from(&mut self, disk: &Disk, index: u64) -> io::Result<()> {
+        while self.stored.end > index
+            && let Some(last) = self.stored.next_back()
+        {
+            disk.remove(last)?;
+        }
+        Ok(())
+    }
+
+    fn purge(&mut self, disk: &Disk, through: &LogId) -> io::Result<()> {
+        let live_from = (through.index + 1).clamp(self.stored.start, self.stored.end);
+        self.purged.push_back(self.stored.start..live_from);
+        self.stored.start = live_from;
+        disk.set_purged(through)
+    }
+
+    /// Returns whether a range was finished. sled frees the space at the next flush.
+    fn remove_some_purged(&mut self, disk: &Disk) -> io::Result<bool> {
+        let Some(range) = self.purged.front_mut() else { return Ok(false) };
+        for index in range.take(REMOVALS_PER_ROUND) {
+            disk.remove(index)?;
+        }
+        Ok(self.purged.pop_front_if(|range| Range::is_empty(range)).is_some())
+    }
+
+    fn acknowledge(&self, change: Change) {
+        match change {
+            Change::Append { number, flushed, .. } => {
+                self.shared.view.lock().tail.flushed(number);
+                flushed.io_completed(Ok(()));
+            }
+            Change::Barrier(done) => {
+                let _ = done.send(());
+            }
+            _ => {}
+        }
+    }
+}

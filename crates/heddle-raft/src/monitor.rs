@@ -1,0 +1,150 @@
+//! Follows openraft's metrics: publishes the standing, and compacts the log by size.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant as _, ServerState};
+
+use crate::options::list;
+use crate::replica::Replica;
+use crate::types::{DirectoryId, LogId, Membership};
+use crate::{Role, Standing};
+
+/// After this many `election_max` without a word from it, a follower stops naming its leader.
+/// Pre-vote leaves the vote untouched, so a lone survivor would otherwise name a dead one for ever.
+const SILENT_TIMEOUTS: u32 = 4;
+/// openraft drops a request for a snapshot while it is writing one, so the request is repeated.
+const SNAPSHOT_NAG_INTERVAL: Duration = Duration::from_millis(250);
+
+/// All that a [`Standing`] depends on, in a form that is cheap to compare.
+#[derive(PartialEq)]
+struct Reading {
+    role: Role,
+    term: u64,
+    leader: Option<DirectoryId>,
+    membership: Arc<Membership>,
+}
+
+pub(crate) struct Monitor {
+    replica: Arc<Replica>,
+    published: Option<Reading>,
+    snapshot_asked_at: Instant,
+    /// The snapshot behind which the log was last trimmed.
+    purged_for: Option<LogId>,
+}
+
+impl Monitor {
+    /// Publishes the first standing at once.
+    pub(crate) fn new(replica: Arc<Replica>) -> Self {
+        let mut monitor =
+            Self { replica, published: None, snapshot_asked_at: Instant::now(), purged_for: None };
+        monitor.publish_standing();
+        monitor
+    }
+
+    pub(crate) async fn run(mut self) {
+        let mut metrics = self.replica.consensus.metrics();
+        // The core reports on each of its ticks, so this also wakes when nothing happens.
+        while metrics.changed().await.is_ok() {
+            self.publish_standing();
+            self.compact().await;
+        }
+        let cause = match self.replica.metrics(|metrics| metrics.running_state.clone()) {
+            Ok(()) => "it panicked".to_string(),
+            Err(fatal) => fatal.to_string(),
+        };
+        self.replica.failure.raise(format!("Raft has stopped: {cause}"));
+    }
+
+    fn read(&self) -> Reading {
+        let replica = &self.replica;
+        replica.metrics(|metrics| {
+            let membership = metrics.membership_config.clone();
+            let role = match metrics.state {
+                _ if membership.log_id().is_none() => Role::Forming,
+                ServerState::Leader => Role::Leader,
+                ServerState::Candidate => Role::Candidate,
+                ServerState::Learner => Role::Learner,
+                ServerState::Follower | ServerState::Shutdown => Role::Follower,
+            };
+            if role == Role::Leader && membership.voter_ids().count() == 1 {
+                replica.note_leader_contact(Instant::now());
+            } else if let Some(acked) = metrics.last_quorum_acked {
+                replica.note_leader_contact(Instant::now() - acked.into_inner().elapsed());
+            }
+            let patience = replica.options.tuning.election_max * SILENT_TIMEOUTS;
+            let is_heard = replica.since_leader_contact().is_some_and(|silence| silence < patience);
+            let leader = metrics.current_leader.filter(|&id| match role {
+                Role::Leader => true,
+                _ => is_heard && id != replica.directory_id,
+            });
+            Reading { role, term: metrics.current_term, leader, membership }
+        })
+    }
+
+    fn publish_standing(&mut self) {
+        let reading = self.read();
+        if self.published.as_ref() == Some(&reading) {
+            return;
+        }
+        let Reading { role, term, leader, ref membership } = reading;
+        let configured = &self.replica.options.members;
+        let mut members: Vec<_> = membership.nodes().map(|(_, member)| member.clone()).collect();
+        members.sort();
+        if role == Role::Forming {
+            members.clone_from(configured);
+        }
+        let is_new = self.published.as_ref().is_none_or(|old| old.membership != *membership);
+        if is_new && members != *configured {
+            tracing::warn!(
+                "the configured replicas are ignored because the cluster has already formed: \
+                 the log has {}, the configuration has {}",
+                list(&members),
+                list(configured)
+            );
+        }
+        let leader = leader.and_then(|id| membership.get_node(&id)).cloned();
+        self.replica.set_standing(Standing { role, term, leader, members });
+        self.published = Some(reading);
+    }
+
+    /// The triggers fail only if the core has stopped, which `run` reports.
+    async fn compact(&mut self) {
+        let replica = &self.replica;
+        let (wants_snapshot, expendable) = {
+            let growth = replica.progress.growth.lock();
+            (growth.wants_snapshot(), growth.expendable())
+        };
+        if wants_snapshot && self.snapshot_asked_at.elapsed() > SNAPSHOT_NAG_INTERVAL {
+            self.snapshot_asked_at = Instant::now();
+            let _ = replica.consensus.trigger().snapshot().await;
+        }
+        let snapshot = replica.metrics(|metrics| metrics.snapshot);
+        if snapshot != self.purged_for {
+            self.purged_for = snapshot;
+            if let Some((index, snapshot)) = expendable.zip(snapshot) {
+                let _ = replica.consensus.trigger().purge_log(index.min(snapshot.index)).await;
+            }
+        }
+    }
+}
+
+impl Replica {
+    pub(crate) fn set_standing(&self, new: Standing) {
+        self.standing.send_if_modified(|standing| {
+            if *standing == new {
+                return false;
+            }
+            let leader = new.leader.as_ref().map_or("unknown", |leader| &leader.name);
+            tracing::info!(
+                "{} is {} in term {}; leader: {leader}",
+                self.options.name,
+                new.role,
+                new.term
+            );
+            *standing = new;
+            true
+        });
+    }
+}

@@ -1,0 +1,30 @@
+//! The transport between replicas.
+
+mod links;
+mod network;
+mod server;
+
+use std::time::Duration;
+
+pub(crate) use links::{Lane, Links, Method, Recipient};
+pub(crate) use network::Network;
+pub(crate) use server::PeerService;
+
+#[allow(unreachable_pub, clippy::all)]
+pub(crate) mod proto {
+    tonic::include_proto!("heddle.peer.v1");
+}
+
+/// For sending and installing one snapshot. A dead peer is noticed far sooner, by keepalives.
+pub(crate) const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The largest body, with room for its envelope.
+const MAX_MESSAGE_BYTES: usize = crate::MAX_FORWARD_BYTES + 1024;
+
+/// HTTP/2's default windows would make a large entry wait for many round trips.
+const STREAM_WINDOW_BYTES: u32 = 4 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = 16 << 20;
+
+/// A connection whose other end is frozen or cut off fails, with all its calls, after these two.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
+const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(4);

@@ -1,0 +1,153 @@
+//! Carries openraft's outgoing calls.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::task::spawn_blocking;
+use tonic::{Code, Status};
+
+use super::links::within;
+use super::proto::SnapshotPart;
+use super::{Lane, Links, Method, Recipient, SNAPSHOT_TIMEOUT};
+use crate::failure::Failure;
+use crate::snapshot::{Section, SnapshotFile};
+use crate::types::{DirectoryId, Snapshot, Types, Vote};
+use crate::{Member, codec};
+
+const SNAPSHOT_CHUNK_BYTES: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub(crate) links: Arc<Links>,
+    pub(crate) failure: Failure,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Remote;
+
+    async fn new_client(&mut self, id: DirectoryId, member: &Member) -> Remote {
+        let to = Recipient { id, member: member.clone() };
+        Remote { network: self.clone(), to, append_as: Method::Append }
+    }
+
+    async fn new_heartbeat_client(&mut self, id: DirectoryId, member: &Member) -> Remote {
+        Remote { append_as: Method::Heartbeat, ..self.new_client(id, member).await }
+    }
+}
+
+pub(crate) struct Remote {
+    network: Network,
+    to: Recipient,
+    /// openraft sends heartbeats as empty appends, but takes only liveness from their answers.
+    append_as: Method,
+}
+
+impl Remote {
+    async fn call<A: DeserializeOwned>(
+        &self,
+        method: Method,
+        request: impl Serialize + Sync,
+    ) -> Result<A, RPCError<Types>> {
+        let answer = self.network.links.call(&self.to, method, &request).await;
+        answer.map_err(|status| self.unreachable(&status).into())
+    }
+
+    /// Every failure counts as "unreachable", the one kind after which openraft backs off.
+    fn unreachable(&self, status: &Status) -> Unreachable<Types> {
+        Unreachable::new(&self.to.unreachable(status))
+    }
+
+    async fn send_snapshot(
+        &self,
+        vote: Vote,
+        file: SnapshotFile,
+    ) -> Result<SnapshotResponse<Types>, Status> {
+        let links = &self.network.links;
+        let opening = links.address(&self.to, codec::encode(&vote)?.into())?;
+        let parts = stream::iter([SnapshotPart { opening: Some(opening), chunk: Bytes::new() }])
+            .chain(chunks(file.whole()).map(|chunk| SnapshotPart { opening: None, chunk }));
+        let reply = links.client(&self.to.member, Lane::Snapshot)?.install_snapshot(parts).await;
+
+        // If the fault is in this replica's copy, sending it again would never help.
+        if reply.as_ref().is_err_and(|status| status.code() == Code::DataLoss)
+            && let Ok(Err(error)) = spawn_blocking(move || file.verify_again()).await
+        {
+            self.network.failure.raise(format!("the snapshot is damaged: {error}"));
+        }
+        Ok(codec::decode(&reply?.into_inner().body)?)
+    }
+}
+
+/// A read error ends the stream early, which the receiver's checksum then exposes.
+fn chunks(file: Section) -> impl Stream<Item = Bytes> {
+    stream::unfold(file, |mut file| async {
+        let read = spawn_blocking(move || {
+            let mut chunk = Vec::with_capacity(SNAPSHOT_CHUNK_BYTES as usize);
+            let length = file.by_ref().take(SNAPSHOT_CHUNK_BYTES).read_to_end(&mut chunk).ok()?;
+            (length > 0).then(|| (chunk.into(), file))
+        });
+        read.await.ok()?
+    })
+}
+
+impl RaftNetworkV2<Types> for Remote {
+    type SnapshotData = SnapshotFile;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        self.call(self.append_as, request).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.call(Method::PreVote, request).await
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.call(Method::Vote, request).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        self.call(Method::TransferLeader, request).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        tokio::select! {
+            closed = cancel => Err(closed.into()),
+            sent = within(SNAPSHOT_TIMEOUT, self.send_snapshot(vote, snapshot.snapshot)) => {
+                sent.map_err(|status| self.unreachable(&status).into())
+            }
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What the parts of a running replica share. It holds no file, so a handle that outlives
+//! shutdown keeps nothing open.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::applier::Progress;
+use crate::failure::Failure;
+use crate::peer::{Links, Recipient};
+use crate::reads::Rounds;
+use crate::types::{Consensus, DirectoryId, Metrics};
+use crate::{Member, Options, Role, Standing, Unavailable};
+
+pub(crate) struct Replica {
+    pub(crate) options: Options,
+    pub(crate) directory_id: DirectoryId,
+    pub(crate) consensus: Consensus,
+    pub(crate) links: Arc<Links>,
+    pub(crate) progress: Arc<Progress>,
+    pub(crate) failure: Failure,
+    pub(crate) standing: watch::Sender<Standing>,
+    pub(crate) rounds: Rounds,
+    /// What formation is waiting for.
+    pub(crate) obstacle: Mutex<String>,
+    pub(crate) leader_contact: Mutex<Option<Instant>>,
+}
+
+impl Replica {
+    /// `read` holds up Raft's core, so it must be quick.
+    pub(crate) fn metrics<T>(&self, read: impl FnOnce(&Metrics) -> T) -> T {
+        read(&self.consensus.metrics().borrow_watched())
+    }
+
+    pub(crate) fn recipient(&self, member: &Member) -> Option<Recipient> {
+        self.metrics(|metrics| {
+            let mut nodes = metrics.membership_config.nodes();
+            let (&id, member) = nodes.find(|(_, known)| known.name == member.name)?;
+            Some(Recipient { id, member: member.clone() })
+        })
+    }
+
+    pub(crate) fn note_leader_contact(&self, at: Instant) {
+        let mut latest = self.leader_contact.lock();
+        *latest = (*latest).max(Some(at));
+    }
+
+    pub(crate) fn since_leader_contact(&self) -> Option<Duration> {
+        self.leader_contact.lock().map(|at| at.elapsed())
+    }
+
+    /// Why this replica cannot do what only a leader can.
+    pub(crate) fn not_leading(&self) -> Unavailable {
+        match &*self.standing.borrow() {
+            Standing { role: Role::Forming, .. } => {
+                Unavailable::Forming(self.obstacle.lock().clone())
+            }
+            Standing { leader: None, .. } => Unavailable::NoLeader,
+            Standing { .. } => Unavailable::NotLeader,
+        }
+    }
+}
