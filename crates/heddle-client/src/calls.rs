@@ -1,0 +1,125 @@
+//! One method for each RPC. `proto/heddle/v1` documents them in full.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use crate::proto::admin_client::AdminClient;
+use crate::proto::applications_client::ApplicationsClient;
+use crate::proto::masters_client::MastersClient;
+use crate::proto::nodes_client::NodesClient;
+use crate::proto::query_client::QueryClient;
+use crate::transport::MAX_REPLY_BYTES;
+use crate::{Client, Error, proto};
+
+/// The longest that a replica holds a long poll.
+const MAX_WAIT_MS: u32 = 5_000;
+
+/// `fills` names a request's id field, and `waits` its long-poll field.
+macro_rules! calls {
+    ($stub:ident: $(
+        $(#[$doc:meta])*
+        $name:ident = $rpc:ident($request:ident) -> $reply:ident
+        $(, fills $id:ident)? $(, waits $wait:ident)?;
+    )*) => {
+        impl Client {$(
+            $(#[$doc])*
+            pub async fn $name(&self, request: proto::$request) -> Result<proto::$reply, Error> {
+                $(
+                    let mut request = request;
+                    request.$id = or_fresh(request.$id);
+                )?
+                let wait_ms = MAX_WAIT_MS.min(0 $(+ request.$wait)?);
+                let send = |channel| {
+                    let mut stub = $stub::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
+                    let request = request.clone();
+                    async move { stub.$rpc(request).await }
+                };
+                self.replicas.call(self.patience, Duration::from_millis(wait_ms.into()), send).await
+            }
+        )*}
+    };
+}
+
+fn or_fresh(request_id: String) -> String {
+    if !request_id.is_empty() {
+        return request_id;
+    }
+    // Keyed by the operating system, so processes that start together still differ.
+    let random = RandomState::new();
+    format!("{:016x}{:016x}", random.hash_one(0), random.hash_one(1))
+}
+
+calls! { AdminClient:
+    /// Adds labels. One that exists is no error unless its exclusivity differs.
+    add_labels = add_labels(AddLabelsRequest) -> Changed, fills request_id;
+    /// Removes labels, with their mappings.
+    remove_labels = remove_labels(RemoveLabelsRequest) -> Changed, fills request_id;
+    /// Sets or clears the labels of hosts and nodes.
+    map_nodes = map_nodes(MapNodesRequest) -> Changed, fills request_id;
+    /// Appends a labelling rule, or replaces the one with its name.
+    put_rule = put_rule(PutRuleRequest) -> Changed, fills request_id;
+    /// Removes a labelling rule.
+    remove_rule = remove_rule(RemoveRuleRequest) -> Changed, fills request_id;
+    /// Validates and installs a configuration. An invalid one is reported in the reply's `errors`.
+    configure = configure(ConfigureRequest) -> ConfigureResponse, fills request_id;
+    /// Stops placing on nodes, and decommissions each once its work is done.
+    drain_nodes = drain_nodes(DrainNodesRequest) -> Changed, fills request_id;
+    /// Returns draining or decommissioned nodes to service.
+    recommission_nodes = recommission_nodes(RecommissionNodesRequest) -> Changed, fills request_id;
+}
+
+calls! { QueryClient:
+    /// The answering replica's own view of the cluster. Use [`Client::only`] to choose the replica.
+    get_status = get_status(GetStatusRequest) -> ReplicaStatus;
+    /// Labels, with their counts of active nodes.
+    list_labels = list_labels(ListLabelsRequest) -> ListLabelsResponse;
+    /// The active nodes of each label.
+    get_label_nodes = get_label_nodes(GetLabelNodesRequest) -> GetLabelNodesResponse;
+    /// Nodes, each with its label and the label's source.
+    list_nodes = list_nodes(ListNodesRequest) -> ListNodesResponse;
+    /// Operators' mappings and rules.
+    list_mappings = list_mappings(ListMappingsRequest) -> ListMappingsResponse;
+    /// Queues, with their figures in each partition.
+    list_queues = list_queues(ListQueuesRequest) -> ListQueuesResponse;
+    /// The configuration in force, or an earlier version.
+    get_configuration = get_configuration(GetConfigurationRequest) -> GetConfigurationResponse;
+}
+
+calls! { ApplicationsClient:
+    /// Issues an application id.
+    new_application = new_application(NewApplicationRequest) -> NewApplicationResponse,
+        fills request_id;
+    /// Submits an application. Submitting an id again has no second effect.
+    submit = submit(SubmitRequest) -> Changed;
+    /// An application, with its attempts and live containers.
+    get_application = get_application(GetApplicationRequest) -> GetApplicationResponse;
+    /// The applications that match a filter.
+    list_applications = list_applications(ListApplicationsRequest) -> ListApplicationsResponse;
+    /// Says why each of an application's asks is waiting.
+    explain = explain(ExplainRequest) -> ExplainResponse;
+    /// Kills an application. One that has finished is no error.
+    kill = kill(KillRequest) -> Changed;
+    /// Moves an application to another leaf queue.
+    move_application = r#move(MoveRequest) -> Changed, fills request_id;
+    /// Changes an application's priority.
+    set_priority = set_priority(SetPriorityRequest) -> Changed, fills request_id;
+}
+
+calls! { MastersClient:
+    /// Registers an attempt's ApplicationMaster.
+    register_master = register(RegisterMasterRequest) -> RegisterMasterResponse;
+    /// Changes an attempt's asks and collects its news. After [`Error::Unavailable`], repeat the
+    /// request unchanged.
+    allocate = allocate(AllocateRequest) -> AllocateResponse, waits wait_ms;
+    /// Ends the attempt's application.
+    finish_master = finish(FinishMasterRequest) -> FinishMasterResponse;
+}
+
+calls! { NodesClient:
+    /// Joins a worker to the cluster.
+    register_node = register(RegisterNodeRequest) -> RegisterNodeResponse;
+    /// Reports a worker's containers and collects its orders.
+    heartbeat = heartbeat(HeartbeatRequest) -> HeartbeatResponse, waits wait_ms;
+    /// Takes a worker out of the cluster at once.
+    unregister_node = unregister(UnregisterNodeRequest) -> UnregisterNodeResponse;
+}

@@ -1,0 +1,191 @@
+//! Taking one call from replica to replica until one answers it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use heddle_proto::LEADER_METADATA;
+use tokio::time::{Instant, sleep, sleep_until};
+use tonic::metadata::MetadataMap;
+use tonic::transport::Channel;
+use tonic::{Response, Status};
+
+use crate::Error;
+use crate::replica::Replica;
+use crate::transport::Failure;
+
+/// The pause after every replica has failed. It doubles with each further round.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Replicas {
+    all: Vec<Replica>,
+    /// Where the next call starts.
+    preferred: AtomicUsize,
+}
+
+impl Replicas {
+    pub(crate) fn new(addresses: impl Iterator<Item = String>) -> Result<Self, Error> {
+        let all = addresses.map(Replica::new).collect::<Result<Vec<_>, _>>()?;
+        if all.is_empty() {
+            return Err(Error::Address("no replica's address was given".to_owned()));
+        }
+        Ok(Self { all, preferred: AtomicUsize::new(0) })
+    }
+
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = &str> {
+        self.all.iter().map(|replica| replica.address.as_str())
+    }
+
+    /// Calls `send` on one replica after another. `long_poll` is how long a healthy replica may
+    /// hold the call.
+    ///
+    /// A call to a replica that seems frozen stays open while the next is tried, and the first
+    /// answer wins. A replica that was merely slow therefore costs one repeated request.
+    pub(crate) async fn call<T, F>(
+        &self,
+        patience: Duration,
+        long_poll: Duration,
+        send: impl Fn(Channel) -> F,
+    ) -> Result<T, Error>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let began = Instant::now();
+        let mut round = Round::new(self.all.len(), self.preferred.load(Ordering::Relaxed));
+        let mut open = FuturesUnordered::new();
+        // The latest try and its start, until it fails or seems frozen.
+        let mut watched = None;
+        loop {
+            if watched.is_none()
+                && let Some((index, pause)) = round.next_try()
+            {
+                let start = Instant::now() + pause;
+                let send = &send;
+                open.push(async move {
+                    if !pause.is_zero() {
+                        sleep_until(start).await;
+                    }
+                    (index, send(self.all[index].channel()).await)
+                });
+                watched = Some((index, start));
+            }
+            let frozen = async move {
+                match watched {
+                    Some((index, start)) if self.all.len() > 1 => {
+                        self.all[index].until_frozen(start).await;
+                        index
+                    }
+                    _ => std::future::pending().await,
+                }
+            };
+            let limit = match round.not_serving {
+                Some(_) => patience,
+                None => patience.saturating_add(long_poll),
+            };
+            let failed = tokio::select! {
+                biased;
+                Some((index, outcome)) = open.next() => {
+                    match outcome.map_err(Failure::from) {
+                        Ok(response) => {
+                            self.note_answer(index, response.metadata());
+                            return Ok(response.into_inner());
+                        }
+                        Err(Failure::Refused(status)) => {
+                            self.note_answer(index, status.metadata());
+                            return Err(Error::Refused(status));
+                        }
+                        Err(Failure::NotServing(why)) => round.not_serving = Some(why),
+                        Err(Failure::Unreachable(why)) => {
+                            self.all[index].note_failure();
+                            round.tries[index].unreachable = Some(why);
+                        }
+                    }
+                    round.tries[index].open = false;
+                    index
+                }
+                index = frozen => {
+                    self.all[index].note_failure();
+                    index
+                }
+                () = sleep(limit.saturating_sub(began.elapsed())) => break,
+            };
+            self.move_on_from(failed);
+            watched = watched.filter(|&(index, _)| index != failed);
+            if began.elapsed() >= limit {
+                break;
+            }
+        }
+        Err(Error::Unavailable(self.explain(round, began.elapsed())))
+    }
+
+    fn note_answer(&self, index: usize, metadata: &MetadataMap) {
+        self.all[index].note_answer();
+        let named = metadata.get(LEADER_METADATA).and_then(|value| value.to_str().ok());
+        let leader = self
+            .all
+            .iter()
+            .position(|replica| Some(replica.address.as_str()) == named && !replica.is_shunned());
+        self.preferred.store(leader.unwrap_or(index), Ordering::Relaxed);
+    }
+
+    /// Spares later calls the failed replica, unless another call has already made a choice.
+    fn move_on_from(&self, failed: usize) {
+        tracing::debug!(replica = self.all[failed].address, "no answer; trying the next replica");
+        let next = (failed + 1) % self.all.len();
+        let _ = self.preferred.compare_exchange(failed, next, Ordering::Relaxed, Ordering::Relaxed);
+    }
+
+    fn explain(&self, round: Round, waited: Duration) -> String {
+        // A live replica's account, such as "no quorum", says more than a dead one's silence.
+        round.not_serving.unwrap_or_else(|| {
+            let each = self.addresses().zip(&round.tries).map(|(address, tried)| {
+                format!("{address}: {}", tried.unreachable.as_deref().unwrap_or("no answer"))
+            });
+            let each = each.collect::<Vec<_>>().join("; ");
+            format!("no replica answered in {:.1} s ({each})", waited.as_secs_f64())
+        })
+    }
+}
+
+/// One call's way round the replicas.
+struct Round {
+    tries: Vec<Try>,
+    first: usize,
+    steps: usize,
+    pause: Duration,
+    /// The latest reason that a replica gave for not serving.
+    not_serving: Option<String>,
+}
+
+#[derive(Clone, Default)]
+struct Try {
+    open: bool,
+    unreachable: Option<String>,
+}
+
+impl Round {
+    fn new(replicas: usize, first: usize) -> Self {
+        let tries = vec![Try::default(); replicas];
+        Self { tries, first, steps: 0, pause: FIRST_PAUSE, not_serving: None }
+    }
+
+    /// The next replica with no call open, and how long to wait before calling it.
+    fn next_try(&mut self) -> Option<(usize, Duration)> {
+        let replicas = self.tries.len();
+        let mut pause = Duration::ZERO;
+        for _ in 0..replicas {
+            if self.steps > 0 && self.steps.is_multiple_of(replicas) {
+                pause = self.pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+                self.pause = LONGEST_PAUSE.min(self.pause * 2);
+            }
+            let index = (self.first + self.steps) % replicas;
+            self.steps += 1;
+            if !std::mem::replace(&mut self.tries[index].open, true) {
+                return Some((index, pause));
+            }
+        }
+        None
+    }
+}

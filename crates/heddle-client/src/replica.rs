@@ -1,0 +1,81 @@
+//! One replica's connection, and whether the replica is alive.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until, timeout};
+use tonic::transport::{Channel, Endpoint};
+
+use crate::proto::GetStatusRequest;
+use crate::proto::query_client::QueryClient;
+use crate::{Error, transport};
+
+/// How long a call waits in silence before the replica is probed.
+const PROBE_AFTER: Duration = Duration::from_millis(500);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+/// Long, because dropping a connection fails every call on it. Probes do the quick detection.
+const CONNECTION_DEAD_AFTER: Duration = Duration::from_secs(20);
+/// How long a failure outweighs word that the replica leads: its peers may reach it when we cannot.
+const SHUNNED_FOR: Duration = Duration::from_secs(3);
+
+pub(crate) struct Replica {
+    pub(crate) address: String,
+    endpoint: Endpoint,
+    /// Made on first use, since making one needs a runtime.
+    channel: OnceLock<Channel>,
+    last_heard: Mutex<Instant>,
+    last_failed: Mutex<Option<Instant>>,
+    /// Held while probing, so that concurrent calls share one probe.
+    probing: tokio::sync::Mutex<()>,
+}
+
+impl Replica {
+    pub(crate) fn new(address: String) -> Result<Self, Error> {
+        Ok(Self {
+            endpoint: transport::endpoint(&address, CONNECTION_DEAD_AFTER)?,
+            address,
+            channel: OnceLock::new(),
+            last_heard: Mutex::new(Instant::now()),
+            last_failed: Mutex::new(None),
+            probing: tokio::sync::Mutex::new(()),
+        })
+    }
+
+    pub(crate) fn channel(&self) -> Channel {
+        self.channel.get_or_init(|| self.endpoint.connect_lazy()).clone()
+    }
+
+    pub(crate) fn note_answer(&self) {
+        *self.last_heard.lock() = Instant::now();
+    }
+
+    pub(crate) fn note_failure(&self) {
+        *self.last_failed.lock() = Some(Instant::now());
+    }
+
+    pub(crate) fn is_shunned(&self) -> bool {
+        self.last_failed.lock().is_some_and(|failed| failed.elapsed() < SHUNNED_FOR)
+    }
+
+    /// Returns once the replica seems frozen. A long poll is silent too, so only an unanswered
+    /// probe counts.
+    pub(crate) async fn until_frozen(&self, since: Instant) {
+        loop {
+            let quiet_since = since.max(*self.last_heard.lock());
+            sleep_until(quiet_since + PROBE_AFTER).await;
+            let heard = || *self.last_heard.lock() > quiet_since;
+            let probe = async {
+                let _turn = self.probing.lock().await;
+                if !heard() {
+                    // Any outcome will do: a broken connection fails the watched call by itself.
+                    let _ = QueryClient::new(self.channel()).get_status(GetStatusRequest {}).await;
+                    self.note_answer();
+                }
+            };
+            if timeout(PROBE_TIMEOUT, probe).await.is_err() && !heard() {
+                return;
+            }
+        }
+    }
+}
