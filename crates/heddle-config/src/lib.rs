@@ -1,1 +1,19 @@
-//! Cluster files and Hadoop configuration, read into checked types.
+//! Cluster files and Hadoop configuration, read into the core's checked types.
+//!
+//! [`read_xml`] and [`ClusterFile`] read files. [`check`] is the one validator, and is pure, so
+//! start-up, an offline check and a live change cannot disagree.
+
+mod check;
+mod cluster;
+mod file;
+mod finding;
+mod label;
+mod spelling;
+mod xml;
+
+pub use check::{Live, Report, check, default_queues};
+pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
+pub use file::FileError;
+pub use finding::Finding;
+pub use label::parse_label;
+pub use xml::{PropertyFile, read_xml};

@@ -1,0 +1,390 @@
+//! The rules that tie a queue's capacity to its siblings' and its parent's.
+
+use std::collections::BTreeSet;
+
+use heddle_core::config::{Capacity, Maximum, QueueConfig, Settings};
+use heddle_core::{Fraction, Partition, Resources};
+
+use super::partitions::NO_MAXIMUM;
+use super::reader::Reader;
+use super::values::show_percent;
+use super::{auto_create, keys, tree};
+use crate::finding::some_of;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mode {
+    Percent,
+    Weight,
+    Absolute,
+}
+
+impl Mode {
+    /// A zero percentage is what an unset key gives, so it goes with any mode.
+    fn of(capacity: Capacity) -> Option<Self> {
+        match capacity {
+            Capacity::Weight(_) => Some(Self::Weight),
+            _ if is_zero(capacity) => None,
+            Capacity::Share(_) => Some(Self::Percent),
+            Capacity::Absolute(_) => Some(Self::Absolute),
+        }
+    }
+
+    fn all_of<'a>(queues: impl IntoIterator<Item = &'a QueueConfig>) -> BTreeSet<Self> {
+        let partitions = queues.into_iter().flat_map(|queue| queue.partitions.values());
+        partitions.filter_map(|partition| Self::of(partition.capacity?)).collect()
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Percent => "percentages",
+            Self::Weight => "weights",
+            Self::Absolute => "absolute resources",
+        }
+    }
+}
+
+pub(super) fn is_zero(capacity: Capacity) -> bool {
+    match capacity {
+        Capacity::Share(amount) | Capacity::Weight(amount) => amount.is_zero(),
+        Capacity::Absolute(resources) => resources.is_zero(),
+    }
+}
+
+/// Checks every family of queues, and leaves each set of siblings in one mode.
+pub(super) fn settle(reader: &Reader, settings: &Settings, root: &mut QueueConfig) {
+    let legacy = reader.flag(&keys::scheduler("legacy-queue-mode.enabled"), true);
+    if !legacy {
+        turn_mixed_weights_into_shares(root);
+    }
+    let rules = Rules { reader, settings, legacy };
+    rules.warn_of_root(root);
+    let mut partitions = BTreeSet::new();
+    for (path, queue) in tree::declared(root) {
+        rules.check_modes(&path, queue);
+        rules.check_template_mode(&path, queue);
+        partitions.extend(queue.partitions.keys());
+    }
+    for partition in partitions {
+        let whole = Some(Fraction::ONE);
+        let all = Reach {
+            guarantee: whole,
+            maximum: whole,
+            ceiling: Resources::UNLIMITED,
+            weighted: false,
+        };
+        rules.check_family("root", root, partition, all);
+    }
+}
+
+/// Outside legacy mode, weights divide what their siblings' percentages leave.
+fn turn_mixed_weights_into_shares(queue: &mut QueueConfig) {
+    queue.children.iter_mut().for_each(turn_mixed_weights_into_shares);
+    if Mode::all_of(&queue.children) != BTreeSet::from([Mode::Percent, Mode::Weight]) {
+        return;
+    }
+    let names: BTreeSet<_> =
+        queue.children.iter().flat_map(|child| child.partitions.keys().cloned()).collect();
+    for name in names {
+        let totals = Totals::of(queue, &name);
+        let rest = Fraction::ONE.minus(totals.shares);
+        for partition in queue.children.iter_mut().filter_map(|c| c.partitions.get_mut(&name)) {
+            if let Some(Capacity::Weight(weight)) = partition.capacity {
+                partition.capacity = Some(Capacity::Share(weight.over(totals.weights).times(rest)));
+            }
+        }
+    }
+}
+
+/// What a queue's children claim of one partition.
+#[derive(Default)]
+struct Totals {
+    shares: Fraction,
+    weights: Fraction,
+    absolute: Resources,
+}
+
+impl Totals {
+    fn of(parent: &QueueConfig, partition: &Partition) -> Self {
+        let mut totals = Self::default();
+        for capacity in parent.children.iter().filter_map(|child| child.capacity_in(partition)) {
+            match capacity {
+                Capacity::Share(share) => totals.shares = totals.shares.plus(share),
+                Capacity::Weight(weight) => totals.weights = totals.weights.plus(weight),
+                Capacity::Absolute(resources) => totals.absolute += resources,
+            }
+        }
+        totals
+    }
+}
+
+/// How much of a whole partition a queue has. `None` depends on the size of the cluster.
+#[derive(Clone, Copy)]
+struct Reach {
+    guarantee: Option<Fraction>,
+    maximum: Option<Fraction>,
+    /// The tightest absolute maximum at or above the queue.
+    ceiling: Resources,
+    /// Whether the guarantee rests on a weight, here or above.
+    weighted: bool,
+}
+
+struct Rules<'a> {
+    reader: &'a Reader<'a>,
+    settings: &'a Settings,
+    legacy: bool,
+}
+
+fn capacity_key(path: &str, partition: &Partition) -> String {
+    keys::queue(path, &keys::in_partition(partition, "capacity"))
+}
+
+fn maximum_key(path: &str, partition: &Partition) -> String {
+    keys::queue(path, &keys::in_partition(partition, "maximum-capacity"))
+}
+
+/// Hadoop's tolerance for a sum, 0.05%, so that three queues of 33.33 pass.
+fn tolerance() -> Fraction {
+    Fraction::new(5, 10_000)
+}
+
+impl Rules<'_> {
+    fn warn_of_root(&self, root: &QueueConfig) {
+        let warn = |key: String| {
+            let problem = "is ignored: root always holds all of every partition";
+            self.reader.warn(&key, problem, "remove the key");
+        };
+        for (name, partition) in &root.partitions {
+            if matches!(partition.capacity, Some(Capacity::Share(s)) if s != Fraction::ONE) {
+                warn(capacity_key("root", name));
+            }
+            if partition.maximum != NO_MAXIMUM {
+                warn(maximum_key("root", name));
+            }
+        }
+    }
+
+    fn check_modes(&self, path: &str, parent: &QueueConfig) {
+        let modes = Mode::all_of(&parent.children);
+        let is_absolute = Mode::all_of([parent]).contains(&Mode::Absolute);
+        let key = keys::queue(path, "queues");
+        if modes.len() > 1 {
+            let users = modes.iter().map(|mode| {
+                let using = parent.children.iter().filter(|c| Mode::all_of([*c]).contains(mode));
+                format!("{} ({})", mode.name(), some_of(using.map(|child| &child.name)))
+            });
+            let problem = format!("these queues mix {}", users.collect::<Vec<_>>().join(" and "));
+            self.reader.error(
+                &key,
+                problem,
+                "use one kind of capacity for all, in every partition",
+            );
+        } else if let Some(&mode) = modes.first()
+            && path != "root"
+            && is_absolute != (mode == Mode::Absolute)
+            && (self.legacy || !is_absolute)
+        {
+            let problem = format!(
+                "these queues use {}, but {path} itself {} absolute resources",
+                mode.name(),
+                if is_absolute { "uses" } else { "does not use" }
+            );
+            self.reader.error(&key, problem, "use absolute resources on both levels or on neither");
+        }
+    }
+
+    /// A created queue must be able to stand beside its siblings and under its parent.
+    fn check_template_mode(&self, path: &str, parent: &QueueConfig) {
+        let Some(creation) = &parent.auto_create else { return };
+        let is_absolute = Mode::all_of([parent]).contains(&Mode::Absolute);
+        let scope = auto_create::leaf_scope(path, creation.flexible);
+        let mut templates = vec![(scope, &creation.leaf)];
+        if let Some(created) = &creation.parent {
+            self.check_template_mode(&format!("{path}.*"), created);
+            templates.push((auto_create::parent_scope(path), created));
+        }
+        for (scope, template) in templates {
+            for (name, partition) in &template.partitions {
+                let (problem, fix) = match partition.capacity.and_then(Mode::of) {
+                    Some(mode) if creation.flexible && mode != Mode::Weight => {
+                        ("queues created in this way share by weight", "write one such as 1w")
+                    }
+                    Some(mode)
+                        if !creation.flexible
+                            && path != "root"
+                            && is_absolute != (mode == Mode::Absolute) =>
+                    {
+                        (
+                            "only one of this template and its parent uses absolute resources",
+                            "use absolute resources on both levels or on neither",
+                        )
+                    }
+                    _ => continue,
+                };
+                let key = scope.key(self.reader, &keys::in_partition(name, "capacity"));
+                self.reader.error(&key, problem, fix);
+            }
+        }
+    }
+
+    fn check_family(&self, path: &str, parent: &QueueConfig, partition: &Partition, reach: Reach) {
+        if parent.children.is_empty() {
+            return;
+        }
+        let totals = Totals::of(parent, partition);
+        // A wrong value or a mixture has been reported, and would make the sums meaningless.
+        let refused = |child: &QueueConfig| {
+            self.reader.is_refused(&capacity_key(&format!("{path}.{}", child.name), partition))
+        };
+        let mut sound = !self.reader.is_refused(&keys::queue(path, "queues"))
+            && !parent.children.iter().any(refused);
+        if sound {
+            self.check_absolute_sum(path, parent, partition, totals.absolute);
+            sound = self.check_percent_sum(path, parent, partition, totals.shares);
+        }
+        for child in &parent.children {
+            let Some(config) = child.partitions.get(partition) else { continue };
+            let path = format!("{path}.{}", child.name);
+            let share = match config.capacity {
+                None => Some(Fraction::ZERO),
+                Some(Capacity::Share(share)) => Some(share),
+                Some(Capacity::Weight(weight)) => Some(weight.over(totals.weights)),
+                Some(Capacity::Absolute(_)) => None,
+            };
+            let guarantee = share.zip(reach.guarantee).filter(|_| sound).map(|(a, b)| a.times(b));
+            let (maximum, ceiling) = match config.maximum {
+                Maximum::Share(share) => (reach.maximum.map(|m| m.times(share)), reach.ceiling),
+                Maximum::Absolute(own) => {
+                    self.check_fits(&maximum_key(&path, partition), own, reach.ceiling);
+                    let own =
+                        own.zip(reach.ceiling, |own, above| if own == 0 { above } else { own });
+                    (None, own)
+                }
+            };
+            if let Some(Capacity::Absolute(minimum)) = config.capacity {
+                self.check_fits(&capacity_key(&path, partition), minimum, ceiling);
+            }
+            let weighted = reach.weighted || matches!(config.capacity, Some(Capacity::Weight(_)));
+            let mut reach = Reach { guarantee, maximum, ceiling, weighted };
+            if !self.check_maximum(&path, partition, reach) {
+                reach.maximum = None;
+            }
+            self.check_family(&path, child, partition, reach);
+        }
+    }
+
+    /// False if the sum is refused.
+    fn check_percent_sum(
+        &self,
+        path: &str,
+        parent: &QueueConfig,
+        partition: &Partition,
+        sum: Fraction,
+    ) -> bool {
+        let allow_zero = self.reader.flag(&keys::queue(path, "allow-zero-capacity-sum"), false);
+        if Mode::all_of(&parent.children).iter().any(|mode| *mode != Mode::Percent)
+            || (parent.auto_create.is_some() && sum.is_zero())
+        {
+            return true;
+        }
+        let own = match parent.capacity_in(partition) {
+            _ if path == "root" => Some(Fraction::ONE),
+            None | Some(Capacity::Share(_))
+                if self.reader.is_refused(&capacity_key(path, partition)) =>
+            {
+                None
+            }
+            None => Some(Fraction::ZERO),
+            Some(Capacity::Share(share)) => Some(share),
+            Some(_) => None,
+        };
+        // A zero in a label is honoured, and `label_use` warns of it.
+        let zeros_are_free = allow_zero || !partition.is_default();
+        let over = sum.minus(Fraction::ONE) > tolerance();
+        let under = Fraction::ONE.minus(sum) > tolerance();
+        let refused = match sum <= tolerance() {
+            _ if !self.legacy => over,
+            true => !zeros_are_free && own.is_some_and(|own| own > tolerance()),
+            false => over || under,
+        };
+        if refused {
+            self.refuse_sum(path, parent, partition, sum);
+        } else if self.legacy && !zeros_are_free && !under && own == Some(Fraction::ZERO) {
+            let problem = format!("{path} has no capacity, but the queues under it have some");
+            let fix = format!(
+                "give it a capacity, or set {} to true",
+                keys::queue(path, "allow-zero-capacity-sum")
+            );
+            self.reader.error(&capacity_key(path, partition), problem, fix);
+        }
+        !refused
+    }
+
+    fn refuse_sum(&self, path: &str, parent: &QueueConfig, partition: &Partition, sum: Fraction) {
+        let parts = parent.children.iter().map(|child| match child.capacity_in(partition) {
+            Some(Capacity::Share(share)) => format!("{} {}", child.name, show_percent(share)),
+            _ => format!("{} unset", child.name),
+        });
+        let place =
+            if partition.is_default() { "".into() } else { format!(" in label {partition}") };
+        let problem = format!(
+            "the capacities under {path}{place} total {}, not 100% ({})",
+            show_percent(sum),
+            some_of(parts)
+        );
+        let key_of = |name: &str| capacity_key(&format!("{path}.{name}"), partition);
+        let fix = format!("make {} total 100", key_of("<queue>"));
+        // The likeliest culprit: a queue whose key is missing, or else the last.
+        let unset =
+            |c: &&QueueConfig| c.access.allows(partition) && c.capacity_in(partition).is_none();
+        let missing = parent.children.iter().find(unset).filter(|_| sum < Fraction::ONE);
+        let last_set = parent.children.iter().rfind(|c| c.capacity_in(partition).is_some());
+        let culprit = missing.or(last_set).map_or("<queue>", |child| &child.name);
+        self.reader.error(&key_of(culprit), problem, fix);
+    }
+
+    /// Root's children may ask for more than the cluster has; they are scaled down.
+    fn check_absolute_sum(&self, path: &str, parent: &QueueConfig, p: &Partition, sum: Resources) {
+        if let Some(Capacity::Absolute(own)) = parent.capacity_in(p)
+            && path != "root"
+            && !own.is_zero()
+            && !self.settings.calculator.fits(sum, own)
+        {
+            let sum = self.settings.resource_types.name(sum);
+            let problem = format!("is less than the {sum} that the queues under it total");
+            self.reader.error(&capacity_key(path, p), problem, "raise it, or lower theirs");
+        }
+    }
+
+    fn check_fits(&self, key: &str, amount: Resources, ceiling: Resources) {
+        if !self.settings.calculator.fits(amount, ceiling) {
+            let limited = ceiling.map(|amount| if amount == u64::MAX { 0 } else { amount });
+            let limit = self.settings.resource_types.name(limited);
+            let problem = format!("is over the maximum that applies to the queue, {limit}");
+            let fix = "lower it, or raise maximum-capacity on this queue and those above it";
+            self.reader.error(key, problem, fix);
+        }
+    }
+
+    /// False if the maximum is below the guarantee.
+    fn check_maximum(&self, path: &str, partition: &Partition, reach: Reach) -> bool {
+        let (Some(guarantee), Some(maximum)) = (reach.guarantee, reach.maximum) else {
+            return true;
+        };
+        if guarantee.minus(maximum) <= Fraction::new(1, 10_000) {
+            return true;
+        }
+        let problem = format!(
+            "caps {path} at {} of the partition, below its guarantee of {}",
+            show_percent(maximum),
+            show_percent(guarantee)
+        );
+        let (key, fix) = (maximum_key(path, partition), "raise it, or lower the capacity");
+        // A weight's share shrinks as siblings are added, so the cap may be meant.
+        if reach.weighted {
+            self.reader.warn(&key, problem, fix);
+        } else {
+            self.reader.error(&key, problem, fix);
+        }
+        false
+    }
+}
