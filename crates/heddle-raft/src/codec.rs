@@ -42,3 +42,53 @@ pub(crate) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 pub(crate) fn damaged(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use openraft::EntryPayload;
+
+    use super::*;
+    use crate::Member;
+    use crate::types::{Data, Entry, Membership, SnapshotMeta, Vote, log_id};
+
+    fn hex(value: &impl Serialize) -> String {
+        encode(value).unwrap().iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// These are openraft's types. If an upgrade changes their bytes, it changes the format.
+    #[test]
+    fn format_1_is_unchanged() {
+        const ID: &str = "02000000000000000300000000000000";
+        const MEMBERS: &str = "010000000000000001000000000000000700000000000000\
+                               01000000000000000700000000000000\
+                               010000000000000061010000000000000070010000000000000063";
+        let member =
+            Member { name: "a".into(), peer_address: "p".into(), client_address: "c".into() };
+        let members = openraft::Membership::from(BTreeMap::from([(7, member)]));
+        let entry = |payload| hex(&Entry { log_id: log_id(2, 3), payload });
+
+        assert_eq!(entry(EntryPayload::Blank), format!("{ID}00000000"));
+        assert_eq!(
+            entry(EntryPayload::Normal(Data("x".into()))),
+            format!("{ID}01000000010000000000000078")
+        );
+        assert_eq!(
+            entry(EntryPayload::Membership(members.clone())),
+            format!("{ID}02000000{MEMBERS}")
+        );
+        assert_eq!(hex(&Vote::new_committed(2, 7)), "020000000000000001070000000000000001");
+        let meta = SnapshotMeta {
+            last_log_id: Some(log_id(2, 3)),
+            last_membership: Membership::new(Some(log_id(2, 3)), members),
+        };
+        assert_eq!(hex(&meta), format!("01{ID}01{ID}{MEMBERS}0000000000000000"));
+    }
+
+    #[test]
+    fn a_huge_length_prefix_is_an_error() {
+        assert!(decode::<Data>(&u64::MAX.to_le_bytes()).is_err());
+        assert!(decode::<Data>(&(1u64 << 40).to_le_bytes()).is_err());
+    }
+}

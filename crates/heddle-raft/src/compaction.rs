@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
-const SNAPSHOT_EVERY_BYTES: usize = 256 << 20;
-const KEEP_BYTES: usize = 64 << 20;
+// These bound memory as well as disk: whatever the size of its cache, this release of sled does
+// not evict a leaf after flushing it, so an entry stays resident until it is purged.
+const SNAPSHOT_EVERY_BYTES: usize = 64 << 20;
+const KEEP_BYTES: usize = 16 << 20;
 
 /// Follows the sizes of applied entries.
 pub(crate) struct Growth {
@@ -59,11 +61,11 @@ mod tests {
     #[test]
     fn large_entries_meet_the_byte_bounds_before_the_counts() {
         let mut growth = Growth::new(2_000);
-        (1..=31).for_each(|index| growth.applied(index, 8 << 20));
+        (1..=7).for_each(|index| growth.applied(index, 8 << 20));
         assert!(!growth.wants_snapshot());
-        growth.applied(32, 8 << 20);
+        growth.applied(8, 8 << 20);
         assert!(growth.wants_snapshot());
-        assert_eq!(growth.expendable(), Some(24));
+        assert_eq!(growth.expendable(), Some(6));
         growth.snapshot_taken();
         assert!(!growth.wants_snapshot());
     }

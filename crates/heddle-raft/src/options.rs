@@ -39,9 +39,9 @@ pub struct Tuning {
     /// between `election_min` and `election_max`.
     pub election_min: Duration,
     pub election_max: Duration,
-    /// A snapshot is taken after this many entries, or after 256 MiB of them.
+    /// A snapshot is taken after this many entries, or after 64 MiB of them.
     pub snapshot_every_entries: u64,
-    /// How many entries stay in the log behind a snapshot, up to 64 MiB of them.
+    /// How many entries stay in the log behind a snapshot, up to 16 MiB of them.
     pub keep_entries: u64,
 }
 

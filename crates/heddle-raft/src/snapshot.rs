@@ -216,11 +216,11 @@ impl Snapshots {
         Ok(written)
     }
 
-    /// Durably makes a draft the current snapshot, unless a newer one got there first.
+    /// Durably makes a snapshot the current one, unless that is already as new.
     pub(crate) fn publish(&self, meta: &SnapshotMeta, file: &mut SnapshotFile) -> io::Result<()> {
+        let Some(draft) = file.draft.take() else { return self.publish_copy(meta, file) };
         let _publishing = self.publishing.lock();
-        let Some(draft) = file.draft.take() else { return Ok(()) };
-        if self.current().is_some_and(|current| current.meta.last_log_id > meta.last_log_id) {
+        if self.covers(meta) {
             return Ok(());
         }
         draft.persist(self.dir.join(CURRENT))?;
@@ -230,5 +230,19 @@ impl Snapshots {
         let replaced = self.current.lock().replace(published);
         drop(replaced);
         Ok(())
+    }
+
+    /// For a file that may be another directory's.
+    fn publish_copy(&self, meta: &SnapshotMeta, file: &SnapshotFile) -> io::Result<()> {
+        if self.covers(meta) {
+            return Ok(());
+        }
+        let mut copy = self.draft()?;
+        io::copy(&mut file.whole(), &mut copy)?;
+        self.publish(meta, &mut copy.finish()?.snapshot)
+    }
+
+    fn covers(&self, meta: &SnapshotMeta) -> bool {
+        self.current.lock().as_ref().is_some_and(|it| it.meta.last_log_id >= meta.last_log_id)
     }
 }

@@ -16,19 +16,20 @@ use crate::types::{DirectoryId, Entry, LogId, Vote};
 
 /// sled rewrites a whole leaf when one of its keys changes, so leaves are kept small.
 const LEAF_FANOUT: usize = 4;
-/// Recent entries are served by the tail; sled needs room only for the leaves being written.
+/// Recent entries are served by the tail, so sled needs little room for what it reads back.
 const CACHE_BYTES: usize = 8 << 20;
 /// A leaf is compressed anew on each append. Negative zstd levels trade size for speed.
 const COMPRESSION_LEVEL: i32 = -4;
 
 const OWNER: &str = "owner";
-const VOTE: &str = "vote";
 const PURGED: &str = "purged";
 
 pub(super) struct Disk {
     /// Big-endian index to sealed entry.
     entries: sled::Db<LEAF_FANOUT>,
     marks: sled::Tree<LEAF_FANOUT>,
+    /// Outside sled, whose flush is three syncs: an election must fit two votes in one timeout.
+    vote: File,
     /// Outside sled, whose writes stay in memory until a flush. A plain write outlives the
     /// process at no cost of a flush.
     committed: File,
@@ -53,17 +54,17 @@ impl Disk {
         }
         let entries = open_sled(&path)?;
         let marks = entries.open_tree("marks")?;
-        let mut options = OpenOptions::new();
-        let committed =
-            options.read(true).write(true).create(true).open(data_dir.join("committed"))?;
-        let disk = Self { entries, marks, committed };
+        let vote = open_record(&data_dir.join("vote"))?;
+        let committed = open_record(&data_dir.join("committed"))?;
+        let disk = Self { entries, marks, vote, committed };
 
         match disk.mark::<DirectoryId>(OWNER)? {
             Some(owner) if owner == identity.directory_id => {}
             None if !is_member => {
+                disk.set_vote(None)?;
+                sync_directory(data_dir)?;
                 disk.set_mark(OWNER, &identity.directory_id)?;
                 disk.flush()?;
-                sync_directory(data_dir)?;
             }
             _ => return Err(damaged("its log was emptied or comes from another directory")),
         }
@@ -89,7 +90,7 @@ impl Disk {
             Some(index) => self.entry(index)?.map(|entry| entry.log_id),
             None => purged,
         };
-        Ok(Recovered { vote: self.mark(VOTE)?, committed: self.committed()?, purged, last, stored })
+        Ok(Recovered { vote: self.vote()?, committed: self.committed(), purged, last, stored })
     }
 
     pub(super) fn entry(&self, index: u64) -> io::Result<Option<Entry>> {
@@ -113,8 +114,12 @@ impl Disk {
         self.entries.remove(index.to_be_bytes()).map(drop)
     }
 
-    pub(super) fn set_vote(&self, vote: &Vote) -> io::Result<()> {
-        self.set_mark(VOTE, vote)
+    /// Durable on return. The record has one length and lies within one sector, so that it can
+    /// be overwritten in place.
+    pub(super) fn set_vote(&self, vote: Option<Vote>) -> io::Result<()> {
+        let record = (vote.is_some(), vote.unwrap_or(Vote::new(0, 0)));
+        self.vote.write_all_at(&seal(&record)?, 0)?;
+        self.vote.sync_data()
     }
 
     pub(super) fn set_purged(&self, id: &LogId) -> io::Result<()> {
@@ -131,10 +136,14 @@ impl Disk {
     }
 
     /// A power cut may tear this record. It is only a head start, so then it counts as absent.
-    fn committed(&self) -> io::Result<Option<LogId>> {
-        let mut record = [0; 64];
-        let length = self.committed.read_at(&mut record, 0)?;
-        Ok(unseal(&record[..length]).ok())
+    fn committed(&self) -> Option<LogId> {
+        read_record(&self.committed).ok()
+    }
+
+    fn vote(&self) -> io::Result<Option<Vote>> {
+        let (is_cast, vote): (bool, Vote) = read_record(&self.vote)
+            .map_err(|error| damaged(format!("the vote file is damaged: {error}")))?;
+        Ok(is_cast.then_some(vote))
     }
 
     fn mark<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
@@ -153,6 +162,16 @@ impl Disk {
         record[middle] ^= 1;
         self.entries.insert(index.to_be_bytes(), record).unwrap();
     }
+}
+
+fn open_record(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)
+}
+
+fn read_record<T: DeserializeOwned>(file: &File) -> io::Result<T> {
+    let mut record = [0; 64];
+    let length = file.read_at(&mut record, 0)?;
+    unseal(&record[..length])
 }
 
 fn open_sled(path: &Path) -> io::Result<sled::Db<LEAF_FANOUT>> {

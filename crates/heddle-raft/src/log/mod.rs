@@ -5,6 +5,8 @@
 
 mod disk;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::fmt::Debug;
@@ -13,6 +15,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
@@ -31,6 +34,8 @@ use crate::types::{Entry, LogId, Types, Vote, weight};
 const APPEND_CALL_BYTES: usize = 1 << 20;
 /// With this much in memory, appends wait for the disk.
 const BACKLOG_BYTES: usize = 128 << 20;
+/// Slower than this, and elections at the default timers begin to fail.
+const SLOW_VOTE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(crate) struct Log {
@@ -210,8 +215,17 @@ impl RaftLogStorage<Types> for Log {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         self.shared.view.lock().vote = Some(*vote);
+        let began = Instant::now();
         self.queue(Change::Vote(*vote))?;
-        self.until_durable().await
+        self.until_durable().await?;
+        if began.elapsed() > SLOW_VOTE {
+            tracing::warn!(
+                "storing a vote took {:?}: elections need two such writes within one election \
+                 timeout, so use a faster disk or longer timers",
+                began.elapsed()
+            );
+        }
+        Ok(())
     }
 
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {

@@ -76,20 +76,27 @@ impl Writer {
         let disk = &shared.disk.lock();
         // Removals are of entries behind a purge point that an earlier round made durable.
         let mut needs_flush = self.remove_some_purged(disk)?;
-        let mut committed = None;
+        let (mut vote, mut committed) = (None, None);
         for change in round {
             match change {
                 Change::Append { entries, .. } => self.append(disk, entries)?,
-                Change::Vote(vote) => disk.set_vote(vote)?,
+                Change::Vote(cast) => vote = Some(*cast),
                 Change::TruncateFrom(index) => self.truncate_from(disk, *index)?,
                 Change::Purge(id) => self.purge(disk, id)?,
                 Change::Committed(id) => committed = Some(id),
                 Change::Barrier(_) => {}
             }
-            needs_flush |= !matches!(change, Change::Committed(_) | Change::Barrier(_));
+            needs_flush |= matches!(
+                change,
+                Change::Append { .. } | Change::TruncateFrom(_) | Change::Purge(_)
+            );
         }
         if needs_flush {
             disk.flush()?;
+        }
+        // Nothing can be queued behind a vote, as its caller waits, so this keeps the order.
+        if vote.is_some() {
+            disk.set_vote(vote)?;
         }
         // After the flush, so that it never points past the durable log.
         committed.map_or(Ok(()), |id| disk.set_committed(id))

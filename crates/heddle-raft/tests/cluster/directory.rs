@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use heddle_raft::{Options, Tuning};
+
+use crate::support::{Cluster, Seat, compacting_often, eventually};
+
+fn contents(dir: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match fs::read(&path) {
+        Ok(bytes) => BTreeMap::from([(path, bytes)]),
+        Err(_) => contents(&path),
+    };
+    paths.flat_map(read).collect()
+}
+
+async fn assert_refused_untouched(seat: &mut Seat, message: &str) {
+    let before = contents(&seat.options.data_dir);
+    let refusal = seat.refusal().await;
+    assert!(refusal.contains(message), "{refusal}");
+    assert!(contents(&seat.options.data_dir) == before, "the directory was changed");
+}
+
+#[tokio::test]
+async fn a_directory_that_is_someone_elses_is_refused_untouched() {
+    let mut cluster = Cluster::formed(1, Tuning::default()).await;
+    let dir = cluster.seats[0].options.data_dir.clone();
+    assert_eq!(fs::metadata(&dir).unwrap().permissions().mode() & 0o777, 0o700);
+
+    let mut second = Cluster::plan(2, Tuning::default());
+    second.seats.iter_mut().for_each(|seat| seat.options.data_dir = dir.clone());
+    let [r0, r1] = &mut second.seats[..] else { unreachable!() };
+    assert!(r0.refusal().await.contains("is in use by a running process"));
+
+    cluster.stop().await;
+    assert_refused_untouched(r1, "belongs to replica r0, not to r1").await;
+    r0.options.cluster_name = "other".into();
+    assert_refused_untouched(r0, "belongs to cluster test, not to other").await;
+    fs::write(dir.join("identity"), "format = 2\n").unwrap();
+    assert_refused_untouched(r0, "has format 2, but this release reads format 1").await;
+    fs::write(dir.join("identity"), b"\xff").unwrap();
+    assert_refused_untouched(r0, "no valid `format` line").await;
+    fs::remove_file(dir.join("identity")).unwrap();
+    assert_refused_untouched(r0, "is neither empty nor a Heddle data directory").await;
+}
+
+#[tokio::test]
+async fn damaged_or_missing_files_are_named_and_never_served() {
+    let mut cluster = Cluster::formed(1, compacting_often()).await;
+    let written = cluster.write_many(25, 100).await;
+    let seat = &mut cluster.seats[0];
+    eventually("compaction", async || (seat.raft().log_span().first_index > 0).then_some(())).await;
+    seat.stop().await;
+    let (snapshot, log) =
+        (seat.options.data_dir.join("snapshot"), seat.options.data_dir.join("log"));
+    let sound = fs::read(&snapshot).unwrap();
+
+    let mut flipped = sound.clone();
+    flipped[sound.len() / 2] ^= 1;
+    for damaged in [&flipped[..], &sound[..sound.len() - 1], &[]] {
+        fs::write(&snapshot, damaged).unwrap();
+        assert_refused_untouched(seat, "the snapshot is damaged").await;
+    }
+    fs::remove_file(&snapshot).unwrap();
+    assert!(seat.refusal().await.contains("are in neither the snapshot nor the log"));
+    fs::write(&snapshot, sound).unwrap();
+
+    let vote = seat.options.data_dir.join("vote");
+    let cast = fs::read(&vote).unwrap();
+    fs::remove_file(&vote).unwrap();
+    assert!(seat.refusal().await.contains("the vote file is damaged"));
+    fs::write(&vote, cast).unwrap();
+
+    let aside = log.with_extension("aside");
+    fs::rename(&log, &aside).unwrap();
+    assert_refused_untouched(seat, "its log is missing").await;
+    fs::create_dir(&log).unwrap();
+    assert!(seat.refusal().await.contains("its log was emptied"));
+    fs::remove_dir_all(&log).unwrap();
+    fs::rename(&aside, &log).unwrap();
+
+    // What a power cut may leave behind is not damage.
+    let draft = seat.options.data_dir.join("snapshot.draft.x");
+    fs::write(&draft, "half").unwrap();
+    fs::write(seat.options.data_dir.join("committed"), "torn").unwrap();
+    seat.start().await;
+    seat.assert_holds(&written).await;
+    assert!(!draft.exists());
+}
+
+#[tokio::test]
+async fn contradictory_options_are_refused_before_anything_is_created() {
+    type Mistake = fn(&mut Options);
+    let mistakes: [(Mistake, &str); 6] = [
+        (|it| it.name = "r9".into(), "r9 is not among the replicas [r0, r1]"),
+        (|it| it.members[1].name = "r0".into(), "two replicas are named r0"),
+        (|it| it.members[1].peer_address = it.members[0].peer_address.clone(), "share the peer"),
+        (|it| it.members[1].peer_address = "no-port".into(), "is not host:port"),
+        (|it| it.cluster_name = "a\nb".into(), "control character"),
+        (|it| it.tuning.heartbeat = Duration::from_secs(1), "they are 1000, 150 and 250 ms"),
+    ];
+    for (mistake, message) in mistakes {
+        let mut cluster = Cluster::plan(2, Tuning::default());
+        let seat = &mut cluster.seats[0];
+        mistake(&mut seat.options);
+        let refusal = seat.refusal().await;
+        assert!(refusal.contains(message), "{refusal}");
+        assert!(!seat.options.data_dir.exists());
+    }
+}
+
+#[tokio::test]
+async fn rot_in_the_logs_own_files_is_named() {
+    for part in ["log/slabs", "log/metadata"] {
+        let mut cluster = Cluster::formed(1, Tuning::default()).await;
+        cluster.write_many(25, 100).await;
+        let seat = &mut cluster.seats[0];
+        seat.stop().await;
+        for (path, mut bytes) in contents(&seat.options.data_dir.join(part)) {
+            bytes.iter_mut().skip(20).step_by(50).for_each(|byte| *byte ^= 0x55);
+            fs::write(path, bytes).unwrap();
+        }
+        let refusal = seat.refusal().await;
+        println!("{refusal}");
+        assert!(refusal.starts_with("cannot recover from the data directory"), "{refusal}");
+    }
+}

@@ -1,0 +1,7 @@
+//! Whole replicas, on real disks and loopback sockets.
+
+mod crash;
+mod directory;
+mod formation;
+mod replication;
+mod support;

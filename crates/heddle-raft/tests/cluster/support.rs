@@ -1,0 +1,260 @@
+//! A cluster in one process, and a machine that remembers every entry.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use heddle_raft::{
+    BoxError, ForwardHandler, Machine, Member, Options, Position, Raft, Role, SnapshotWriter,
+    StartError, Tuning,
+};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(crate) async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, future).await.unwrap_or_else(|_| panic!("timed out: {what}"))
+}
+
+pub(crate) async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    let mut polls = tokio::time::interval(Duration::from_millis(5));
+    soon(what, async {
+        loop {
+            polls.tick().await;
+            if let Some(value) = attempt().await {
+                return value;
+            }
+        }
+    })
+    .await
+}
+
+pub(crate) fn compacting_often() -> Tuning {
+    Tuning { snapshot_every_entries: 10, keep_entries: 2, ..Tuning::default() }
+}
+
+/// The entry that a [`Ledger`] refuses.
+pub(crate) const POISON: &str = "poison";
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    entries: Mutex<BTreeMap<u64, Bytes>>,
+    next_index: Mutex<u64>,
+}
+
+impl Ledger {
+    pub(crate) fn get(&self, at: Position) -> Option<Bytes> {
+        self.entries.lock().get(&at.index).cloned()
+    }
+}
+
+impl Machine for Ledger {
+    fn apply(&self, at: Position, entry: Option<&[u8]>) -> Result<(), BoxError> {
+        let expected = std::mem::replace(&mut *self.next_index.lock(), at.index + 1);
+        assert_eq!(at.index, expected, "entries are applied once each, in order");
+        if entry == Some(POISON.as_bytes()) {
+            return Err("it is poison".into());
+        }
+        self.entries.lock().extend(entry.map(|entry| (at.index, Bytes::copy_from_slice(entry))));
+        Ok(())
+    }
+
+    fn snapshot(&self) -> SnapshotWriter {
+        let view = self.entries.lock().clone();
+        Box::new(move |mut out| {
+            bincode::serde::encode_into_std_write(view, &mut out, bincode::config::standard())?;
+            Ok(())
+        })
+    }
+
+    fn restore(&self, at: Position, mut from: &mut dyn Read) -> Result<(), BoxError> {
+        *self.entries.lock() =
+            bincode::serde::decode_from_std_read(&mut from, bincode::config::standard())?;
+        *self.next_index.lock() = at.index + 1;
+        Ok(())
+    }
+}
+
+pub(crate) struct Seat {
+    pub(crate) options: Options,
+    pub(crate) ledger: Arc<Ledger>,
+    /// A forwarded call takes one of these permits before it is answered.
+    pub(crate) gate: Arc<Semaphore>,
+    /// Has one more owner for each forwarded call in progress.
+    calls: Arc<()>,
+    raft: Option<Raft>,
+    /// Kept open throughout, so that no other test takes the port.
+    listener: TcpListener,
+    /// Hangs up on callers while the replica is stopped.
+    doorman: Option<JoinHandle<()>>,
+}
+
+impl Seat {
+    pub(crate) fn new(options: Options, listener: TcpListener) -> Self {
+        let gate = Arc::new(Semaphore::new(0));
+        Self {
+            options,
+            ledger: Arc::default(),
+            gate,
+            calls: Arc::default(),
+            raft: None,
+            listener,
+            doorman: None,
+        }
+    }
+
+    pub(crate) fn raft(&self) -> &Raft {
+        self.raft.as_ref().expect("the replica is running")
+    }
+
+    pub(crate) fn member(&self) -> &Member {
+        self.options.members.iter().find(|member| member.name == self.options.name).unwrap()
+    }
+
+    pub(crate) fn calls_in_progress(&self) -> usize {
+        Arc::strong_count(&self.calls) - 1
+    }
+
+    pub(crate) async fn try_start(&mut self) -> Result<(), StartError> {
+        let (name, gate) = (self.options.name.clone(), self.gate.clone());
+        let calls = Arc::downgrade(&self.calls);
+        let handler: ForwardHandler = Arc::new(move |call| {
+            let (name, gate, in_progress) = (name.clone(), gate.clone(), calls.upgrade());
+            async move {
+                gate.acquire().await.unwrap().forget();
+                drop(in_progress);
+                [name.as_bytes(), b":", &call].concat().into()
+            }
+            .boxed()
+        });
+        if let Some(doorman) = self.doorman.take() {
+            doorman.abort();
+            let _ = doorman.await;
+        }
+        self.ledger = Arc::default();
+        let listener = self.listener.try_clone().unwrap();
+        let started = Raft::start(self.options.clone(), listener, self.ledger.clone(), handler);
+        self.raft = Some(soon("a start", started).await?);
+        Ok(())
+    }
+
+    pub(crate) async fn start(&mut self) {
+        self.try_start().await.unwrap();
+    }
+
+    pub(crate) async fn refusal(&mut self) -> String {
+        self.try_start().await.unwrap_err().to_string()
+    }
+
+    /// Stops the replica as if its process had ended.
+    pub(crate) async fn stop(&mut self) {
+        self.vanish().await;
+        self.listener.set_nonblocking(true).unwrap();
+        let door = tokio::net::TcpListener::from_std(self.listener.try_clone().unwrap()).unwrap();
+        self.doorman.get_or_insert_with(|| {
+            tokio::spawn(async move { while door.accept().await.is_ok() {} })
+        });
+    }
+
+    /// Stops the replica as if it had frozen: new calls are never answered.
+    pub(crate) async fn vanish(&mut self) {
+        if let Some(raft) = self.raft.take() {
+            soon("a shutdown", raft.shutdown()).await;
+        }
+    }
+
+    pub(crate) async fn barrier(&self) {
+        eventually("a read barrier", async || self.raft().read_barrier().await.ok()).await;
+    }
+
+    pub(crate) async fn assert_holds(&self, written: &[(Position, Bytes)]) {
+        self.barrier().await;
+        for (at, entry) in written {
+            assert!(self.ledger.get(*at).as_ref() == Some(entry), "{at:?} is lost or changed");
+        }
+    }
+}
+
+pub(crate) struct Cluster {
+    pub(crate) seats: Vec<Seat>,
+    _root: TempDir,
+}
+
+impl Cluster {
+    /// Replicas r0, r1 and so on, not yet started.
+    pub(crate) fn plan(size: usize, tuning: Tuning) -> Self {
+        let root = TempDir::new().unwrap();
+        let listeners: Vec<_> =
+            (0..size).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+        let member = |(i, listener): (usize, &TcpListener)| Member {
+            name: format!("r{i}"),
+            peer_address: listener.local_addr().unwrap().to_string(),
+            client_address: format!("client-{i}"),
+        };
+        let members: Vec<_> = listeners.iter().enumerate().map(member).collect();
+        let options = |member: &Member| Options {
+            cluster_name: "test".into(),
+            name: member.name.clone(),
+            members: members.clone(),
+            data_dir: root.path().join(&member.name),
+            tuning: tuning.clone(),
+        };
+        let seats = members.iter().zip(listeners).map(|(it, port)| Seat::new(options(it), port));
+        Self { seats: seats.collect(), _root: root }
+    }
+
+    /// Returns once every replica has joined and caught up.
+    pub(crate) async fn formed(size: usize, tuning: Tuning) -> Self {
+        let mut cluster = Self::plan(size, tuning);
+        cluster.start().await;
+        for seat in &cluster.seats {
+            seat.barrier().await;
+        }
+        cluster
+    }
+
+    pub(crate) async fn start(&mut self) {
+        futures::future::join_all(self.seats.iter_mut().map(Seat::start)).await;
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        futures::future::join_all(self.seats.iter_mut().map(Seat::stop)).await;
+    }
+
+    pub(crate) async fn leader(&self) -> usize {
+        eventually("a leader", async || {
+            let term_led = |seat: &Seat| {
+                let standing = seat.raft.as_ref()?.standing().borrow().clone();
+                (standing.role == Role::Leader).then_some(standing.term)
+            };
+            let leaders =
+                self.seats.iter().enumerate().filter_map(|(i, it)| Some((term_led(it)?, i)));
+            leaders.max().map(|(_, i)| i)
+        })
+        .await
+    }
+
+    pub(crate) async fn follower(&self) -> usize {
+        (self.leader().await + 1) % self.seats.len()
+    }
+
+    /// Retries, since a loaded machine may cause an election at any time.
+    pub(crate) async fn write(&self, entry: impl Into<Bytes>) -> (Position, Bytes) {
+        let entry = entry.into();
+        let propose =
+            async || self.seats[self.leader().await].raft().propose(entry.clone()).await.ok();
+        (eventually("a write", propose).await, entry)
+    }
+
+    pub(crate) async fn write_many(&self, count: u8, bytes: usize) -> Vec<(Position, Bytes)> {
+        futures::future::join_all((0..count).map(|i| self.write(vec![i; bytes]))).await
+    }
+}
