@@ -13,6 +13,7 @@ use crate::{FileError, Finding};
 
 const MAX_FILES: usize = 1_000;
 const MAX_INCLUDE_DEPTH: usize = 16;
+const MAX_ELEMENT_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PropertyFile {
@@ -40,6 +41,14 @@ struct Loader {
 
 impl Loader {
     fn load(&mut self, path: &Path, text: &str) -> Result<(), FileError> {
+        if let Some(offset) = first_overdeep_tag(text) {
+            let problem = format!("elements nest over {MAX_ELEMENT_DEPTH} deep; close those above");
+            return Err(FileError::Malformed {
+                path: path.into(),
+                line: line_at(text, offset),
+                problem,
+            });
+        }
         // With no resolver, a DTD can declare only entities whose text is in this file.
         let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
         let document = Document::parse_with_options(text, options)
@@ -150,6 +159,24 @@ impl Loader {
         if !self.warnings.is_full() {
             let place = format!("{}, line {}", path.display(), line_of(node));
             self.warnings.push(Finding::new(place, None, problem, fix));
+        }
+    }
+}
+
+/// The parser recurses into each element, so depth has to be bounded before it runs.
+fn first_overdeep_tag(text: &str) -> Option<usize> {
+    let (mut depth, mut rest) = (0usize, text);
+    loop {
+        rest = rest.split_once('<')?.1;
+        match rest.bytes().next()? {
+            _ if rest.starts_with("!--") => rest = rest.split_once("-->")?.1,
+            _ if rest.starts_with("![CDATA[") => rest = rest.split_once("]]>")?.1,
+            b'!' | b'?' => {}
+            b'/' => depth = depth.saturating_sub(1),
+            _ => depth += usize::from(!rest.split(['>', '<']).next()?.ends_with('/')),
+        }
+        if depth > MAX_ELEMENT_DEPTH {
+            return Some(text.len() - rest.len());
         }
     }
 }

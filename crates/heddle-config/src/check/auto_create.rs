@@ -6,7 +6,7 @@ use heddle_core::{Fraction, Partition, bounds};
 use super::partitions::NO_MAXIMUM;
 use super::queue::{Defaults, QueueReader};
 use super::reader::{Reader, Scope};
-use super::{capacities, keys, tree, values};
+use super::{keys, modes, tree, values};
 
 const LEGACY_SWITCH: &str = "auto-create-child-queue.enabled";
 const FLEXIBLE_SWITCH: &str = "auto-queue-creation-v2.enabled";
@@ -115,7 +115,7 @@ impl<'a> Templates<'a> {
         };
         let weighted = |child: &QueueConfig| {
             let mut shares = child.partitions.values().filter_map(|partition| partition.capacity);
-            shares.all(|share| matches!(share, Capacity::Weight(_)) || capacities::is_zero(share))
+            shares.all(|share| matches!(share, Capacity::Weight(_)) || modes::is_zero(share))
         };
         // Hadoop starts with such a file too, and then refuses to create any queue.
         if creation.flexible && !parent.children.iter().all(weighted) {

@@ -5,50 +5,12 @@ use std::collections::BTreeSet;
 use heddle_core::config::{Capacity, Maximum, QueueConfig, Settings};
 use heddle_core::{Fraction, Partition, Resources};
 
+use super::modes::{self, Mode};
 use super::partitions::NO_MAXIMUM;
 use super::reader::Reader;
 use super::values::show_percent;
-use super::{auto_create, keys, tree};
+use super::{keys, resources, tree};
 use crate::finding::some_of;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mode {
-    Percent,
-    Weight,
-    Absolute,
-}
-
-impl Mode {
-    /// A zero percentage is what an unset key gives, so it goes with any mode.
-    fn of(capacity: Capacity) -> Option<Self> {
-        match capacity {
-            Capacity::Weight(_) => Some(Self::Weight),
-            _ if is_zero(capacity) => None,
-            Capacity::Share(_) => Some(Self::Percent),
-            Capacity::Absolute(_) => Some(Self::Absolute),
-        }
-    }
-
-    fn all_of<'a>(queues: impl IntoIterator<Item = &'a QueueConfig>) -> BTreeSet<Self> {
-        let partitions = queues.into_iter().flat_map(|queue| queue.partitions.values());
-        partitions.filter_map(|partition| Self::of(partition.capacity?)).collect()
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Percent => "percentages",
-            Self::Weight => "weights",
-            Self::Absolute => "absolute resources",
-        }
-    }
-}
-
-pub(super) fn is_zero(capacity: Capacity) -> bool {
-    match capacity {
-        Capacity::Share(amount) | Capacity::Weight(amount) => amount.is_zero(),
-        Capacity::Absolute(resources) => resources.is_zero(),
-    }
-}
 
 /// Checks every family of queues, and leaves each set of siblings in one mode.
 pub(super) fn settle(reader: &Reader, settings: &Settings, root: &mut QueueConfig) {
@@ -60,8 +22,8 @@ pub(super) fn settle(reader: &Reader, settings: &Settings, root: &mut QueueConfi
     rules.warn_of_root(root);
     let mut partitions = BTreeSet::new();
     for (path, queue) in tree::declared(root) {
-        rules.check_modes(&path, queue);
-        rules.check_template_mode(&path, queue);
+        modes::check_children(reader, &path, queue, legacy);
+        modes::check_templates(reader, &path, queue);
         partitions.extend(queue.partitions.keys());
     }
     for partition in partitions {
@@ -163,69 +125,6 @@ impl Rules<'_> {
         }
     }
 
-    fn check_modes(&self, path: &str, parent: &QueueConfig) {
-        let modes = Mode::all_of(&parent.children);
-        let is_absolute = Mode::all_of([parent]).contains(&Mode::Absolute);
-        let key = keys::queue(path, "queues");
-        if modes.len() > 1 {
-            let users = modes.iter().map(|mode| {
-                let using = parent.children.iter().filter(|c| Mode::all_of([*c]).contains(mode));
-                format!("{} ({})", mode.name(), some_of(using.map(|child| &child.name)))
-            });
-            let problem = format!("these queues mix {}", users.collect::<Vec<_>>().join(" and "));
-            self.reader.error(
-                &key,
-                problem,
-                "use one kind of capacity for all, in every partition",
-            );
-        } else if let Some(&mode) = modes.first()
-            && path != "root"
-            && is_absolute != (mode == Mode::Absolute)
-            && (self.legacy || !is_absolute)
-        {
-            let problem = format!(
-                "these queues use {}, but {path} itself {} absolute resources",
-                mode.name(),
-                if is_absolute { "uses" } else { "does not use" }
-            );
-            self.reader.error(&key, problem, "use absolute resources on both levels or on neither");
-        }
-    }
-
-    /// A created queue must be able to stand beside its siblings and under its parent.
-    fn check_template_mode(&self, path: &str, parent: &QueueConfig) {
-        let Some(creation) = &parent.auto_create else { return };
-        let is_absolute = Mode::all_of([parent]).contains(&Mode::Absolute);
-        let scope = auto_create::leaf_scope(path, creation.flexible);
-        let mut templates = vec![(scope, &creation.leaf)];
-        if let Some(created) = &creation.parent {
-            self.check_template_mode(&format!("{path}.*"), created);
-            templates.push((auto_create::parent_scope(path), created));
-        }
-        for (scope, template) in templates {
-            for (name, partition) in &template.partitions {
-                let (problem, fix) = match partition.capacity.and_then(Mode::of) {
-                    Some(mode) if creation.flexible && mode != Mode::Weight => {
-                        ("queues created in this way share by weight", "write one such as 1w")
-                    }
-                    Some(mode)
-                        if !creation.flexible
-                            && path != "root"
-                            && is_absolute != (mode == Mode::Absolute) =>
-                    {
-                        (
-                            "only one of this template and its parent uses absolute resources",
-                            "use absolute resources on both levels or on neither",
-                        )
-                    }
-                    _ => continue,
-                };
-                let key = scope.key(self.reader, &keys::in_partition(name, "capacity"));
-                self.reader.error(&key, problem, fix);
-            }
-        }
-    }
-
     fn check_family(&self, path: &str, parent: &QueueConfig, partition: &Partition, reach: Reach) {
         if parent.children.is_empty() {
             return;
@@ -288,23 +187,21 @@ impl Rules<'_> {
         }
         let own = match parent.capacity_in(partition) {
             _ if path == "root" => Some(Fraction::ONE),
-            None | Some(Capacity::Share(_))
-                if self.reader.is_refused(&capacity_key(path, partition)) =>
-            {
-                None
-            }
+            _ if self.reader.is_refused(&capacity_key(path, partition)) => None,
             None => Some(Fraction::ZERO),
             Some(Capacity::Share(share)) => Some(share),
-            Some(_) => None,
+            Some(Capacity::Weight(_) | Capacity::Absolute(_)) => None,
         };
         // A zero in a label is honoured, and `label_use` warns of it.
         let zeros_are_free = allow_zero || !partition.is_default();
         let over = sum.minus(Fraction::ONE) > tolerance();
         let under = Fraction::ONE.minus(sum) > tolerance();
-        let refused = match sum <= tolerance() {
-            _ if !self.legacy => over,
-            true => !zeros_are_free && own.is_some_and(|own| own > tolerance()),
-            false => over || under,
+        let refused = if !self.legacy {
+            over
+        } else if sum <= tolerance() {
+            !zeros_are_free && own.is_some_and(|own| own > tolerance())
+        } else {
+            over || under
         };
         if refused {
             self.refuse_sum(path, parent, partition, sum);
@@ -357,8 +254,7 @@ impl Rules<'_> {
 
     fn check_fits(&self, key: &str, amount: Resources, ceiling: Resources) {
         if !self.settings.calculator.fits(amount, ceiling) {
-            let limited = ceiling.map(|amount| if amount == u64::MAX { 0 } else { amount });
-            let limit = self.settings.resource_types.name(limited);
+            let limit = resources::show_limit(&self.settings.resource_types, ceiling);
             let problem = format!("is over the maximum that applies to the queue, {limit}");
             let fix = "lower it, or raise maximum-capacity on this queue and those above it";
             self.reader.error(key, problem, fix);

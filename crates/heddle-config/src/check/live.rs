@@ -78,10 +78,9 @@ fn check_maximum_allocation(
     let candidates =
         [keys::queue(path, name), keys::queue(path, "maximum-allocation"), cluster_key];
     let key = candidates.iter().find(|key| reader.raw(key).is_some()).unwrap_or(&candidates[0]);
-    let limited = old.map(|amount| if amount == u64::MAX { 0 } else { amount });
     let problem = format!(
         "{path} has unfinished applications, so its maximum allocation cannot go below {}",
-        types.name(limited)
+        resources::show_limit(types, old)
     );
     reader.error(key, problem, WAIT);
 }

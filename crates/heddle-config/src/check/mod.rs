@@ -11,6 +11,7 @@ pub(crate) mod keys;
 mod label_use;
 mod live;
 mod mappings;
+mod modes;
 mod partitions;
 mod queue;
 mod reader;

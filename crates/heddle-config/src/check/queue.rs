@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use heddle_core::config::{Acl, AppOrder, QueueConfig, QueueOrder, Settings};
 use heddle_core::{Fraction, Name};
 
-use super::keys::scheduler;
+use super::keys::{self, scheduler};
 use super::reader::{Reader, Scope};
 use super::values::{self, Invalid};
 use super::{acl, partitions, resources};
@@ -185,7 +185,7 @@ impl QueueReader<'_> {
         let parent = self.parent?;
         let path = &self.scope.path;
         let is_set_above = path.match_indices('.').any(|(end, _)| {
-            let key = super::keys::queue(&path[..end], "default-application-lifetime");
+            let key = keys::queue(&path[..end], "default-application-lifetime");
             self.reader.get(&key, values::optional::<u64>).flatten().is_some()
         });
         let differs = parent.default_lifetime_ms != parent.max_lifetime_ms;

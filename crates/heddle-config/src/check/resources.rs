@@ -75,6 +75,11 @@ pub(super) fn undeclared(types: &ResourceTypes) -> Resources {
     Resources::UNLIMITED - types.resolve(&types.name(Resources::UNLIMITED))
 }
 
+/// For a message: leaves out the resources that have no limit.
+pub(super) fn show_limit(types: &ResourceTypes, limit: Resources) -> NamedResources {
+    types.name(limit.map(|amount| if amount == u64::MAX { 0 } else { amount }))
+}
+
 /// A queue's largest container. `inherited` is its parent's.
 pub(super) fn read_queue_maximum(
     reader: &Reader,
@@ -86,8 +91,10 @@ pub(super) fn read_queue_maximum(
     let mut maximum = types.name(inherited);
     let check = |key: &str, maximum: &NamedResources| {
         if !types.resolve(maximum).fits_in(&settings.maximum_allocation) {
-            let cluster = settings.maximum_allocation.map(|n| if n == u64::MAX { 0 } else { n });
-            let problem = format!("is over the cluster's maximum, {}", types.name(cluster));
+            let problem = format!(
+                "is over the cluster's maximum, {}",
+                show_limit(types, settings.maximum_allocation)
+            );
             let fix =
                 "lower it, or raise the cluster's yarn.scheduler.maximum-allocation-* settings";
             reader.error(key, problem, fix);

@@ -69,16 +69,13 @@ impl Known<'_> {
         if let Some(harmless) = is_harmless(catalog::IGNORED_IN_SCHEDULER, rest, value) {
             return unless(harmless);
         }
+        if QUEUE_KEYS.contains(&rest) {
+            let fix = format!("write it as {}", keys::queue("root.<queue>", rest));
+            return Some(("has an effect only on a queue".into(), fix));
+        }
         let names = self.keys.iter().filter_map(|key| key.strip_prefix(SCHEDULER));
         let meant = self.with_full_path(rest).or_else(|| nearest(rest, names).map(str::to_owned));
-        Some(match meant {
-            Some(meant) => misspelt(&keys::scheduler(&meant)),
-            None if QUEUE_KEYS.contains(&rest) => {
-                let fix = format!("write it as {}", keys::queue("root.<queue>", rest));
-                ("has an effect only on a queue".into(), fix)
-            }
-            None => unknown(),
-        })
+        Some(meant.map_or_else(unknown, |meant| misspelt(&keys::scheduler(&meant))))
     }
 
     /// For a key that names its queue without the path above it, or misspells `root`.
@@ -99,7 +96,7 @@ impl Known<'_> {
             return self.in_template(path, start, name, value);
         }
         if is_queue_key(name) {
-            // Read wherever it has a meaning; the rest are limits on a switch that is off.
+            // A real key that means nothing here, such as the limit of a feature that is off.
             return None;
         }
         let mut tails = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]);
@@ -150,34 +147,37 @@ impl Known<'_> {
         if let Some(harmless) = listed.or(is_harmless(catalog::IGNORED_ELSEWHERE, key, value)) {
             return unless(harmless);
         }
+        match key.strip_prefix(RESOURCE_TYPES).and_then(|rest| rest.rsplit_once('.')) {
+            Some((_, "units")) => return unless(["", "Mi"].contains(&value.trim())),
+            Some((_, "minimum-allocation" | "maximum-allocation")) => {
+                let fix = format!("add the resource to {RESOURCE_TYPES}, or remove this key");
+                return Some(("limits a resource that is not declared".into(), fix));
+            }
+            _ => {}
+        }
         let areas = ["heddle.", "yarn.scheduler.", "yarn.node-label", "yarn.label", RESOURCE_TYPES];
         let is_ours = areas.iter().any(|area| key.starts_with(area));
+        let on_topic =
+            self.keys.iter().filter(|known| known.contains("label") || !key.contains("label"));
         let meant =
-            if is_ours { nearest(key, &self.keys) } else { nearest_within(2, key, &self.keys) };
+            if is_ours { nearest(key, on_topic) } else { nearest_within(2, key, &self.keys) };
         if let Some(meant) = with_scheduler_prefix(key).or(meant.cloned()) {
             return Some(misspelt(&meant));
         }
-        match key.strip_prefix(RESOURCE_TYPES) {
-            Some(rest) if rest.ends_with(".units") => unless(["", "Mi"].contains(&value.trim())),
-            Some(rest) if rest.ends_with("imum-allocation") => {
-                let fix = format!("add the resource to {RESOURCE_TYPES}, or remove this key");
-                Some(("limits a resource that is not declared".into(), fix))
-            }
-            _ if is_ours => Some(unknown()),
-            _ => unless(in_manager.is_none() || key.ends_with("thread-count")),
+        if is_ours {
+            return Some(unknown());
         }
+        unless(in_manager.is_none() || key.ends_with("thread-count"))
     }
 }
 
-/// For a key whose first three parts are a slip away from `yarn.scheduler.capacity`.
+/// For a key in which `yarn.scheduler.capacity` is misspelt, cut short or missing.
 fn with_scheduler_prefix(key: &str) -> Option<String> {
-    let rest = match key.find(".root.") {
-        Some(dot) if key.starts_with("yarn.scheduler.root.") => {
-            return Some(keys::scheduler(&key[dot + 1..]));
-        }
-        _ if key.starts_with("root.") => return Some(keys::scheduler(key)),
-        _ => key.splitn(4, '.').nth(3)?,
-    };
+    let bare = key.strip_prefix("yarn.scheduler.").unwrap_or(key);
+    if bare.starts_with("root.") {
+        return Some(keys::scheduler(bare));
+    }
+    let rest = key.splitn(4, '.').nth(3)?;
     nearest_within(3, &key[..key.len() - rest.len()], [SCHEDULER]).map(|_| keys::scheduler(rest))
 }
 

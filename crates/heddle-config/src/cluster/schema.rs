@@ -1,5 +1,6 @@
 //! The cluster file's TOML, before any of it is checked.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use heddle_core::config::Properties;
@@ -69,8 +70,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Document, FileError> {
     let explain = |error: toml::de::Error| {
         malformed(error.span().map_or(0, |span| span.start), reword(error.message()))
     };
-    let entries: std::collections::BTreeMap<Spanned<String>, Value> =
-        toml::from_str(text).map_err(explain)?;
+    let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(explain)?;
     if let Some((key, _)) = entries.iter().find(|(_, v)| v.to_string().contains('\u{fffd}')) {
         let start = key.span().start;
         let offset = text.get(start..).and_then(|rest| rest.find('\u{fffd}')).unwrap_or(0);

@@ -1,0 +1,14 @@
+//! The crate as its callers see it, in one test binary.
+
+mod auto_create;
+mod capacities;
+mod cluster_file;
+mod corpus;
+mod labels;
+mod live;
+mod queues;
+mod samples;
+mod settings;
+mod support;
+mod unread_keys;
+mod xml;
