@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use heddle_core::bounds::quote;
 use heddle_core::config::Properties;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -67,16 +68,19 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Document, FileError> {
         line: line_at(text, offset),
         problem,
     };
-    let explain = |error: toml::de::Error| {
-        malformed(error.span().map_or(0, |span| span.start), reword(error.message()))
+    let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+    // Quoting the line shows what an editor hides, such as a no-break space.
+    let bad_syntax = |error| {
+        let line = text.lines().nth(line_at(text, offset(&error)) - 1).unwrap_or_default();
+        malformed(offset(&error), format!("{} is not TOML: {}", quote(line), error.message()))
     };
-    let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(explain)?;
+    let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(bad_syntax)?;
     if let Some((key, _)) = entries.iter().find(|(_, v)| v.to_string().contains('\u{fffd}')) {
         let start = key.span().start;
         let offset = text.get(start..).and_then(|rest| rest.find('\u{fffd}')).unwrap_or(0);
         return Err(malformed(start + offset, NOT_UTF8.into()));
     }
-    toml::from_str(text).map_err(explain)
+    toml::from_str(text).map_err(|error| malformed(offset(&error), reword(error.message())))
 }
 
 /// Serde lists the keys that it expected only in its message, each between backticks.

@@ -88,6 +88,7 @@ fn the_initial_table_is_read_whether_or_not_its_keys_are_quoted() {
 fn a_wrong_key_names_its_line_and_the_right_one() {
     assert_refused("datadir = 'x'", &["line 7", "did you mean `data_dir`"]);
     assert_refused("[raft]\nheartbeat = 50", &["line 8", "did you mean `heartbeat_ms`"]);
+    assert_refused("http\u{a0}= 'h:1'", &["line 7", r"'http\u{a0}= ", "is not TOML"]);
     assert_refused("[[initial.rules]]", &["line 7", "did you mean `rule`"]);
     assert_refused("[initial]\ncolour = 1", &["line 8", "the keys here are queues, labels"]);
     assert_refused("[[replica]]\nid = 2", &["line 7", "`grpc` is missing"]);
