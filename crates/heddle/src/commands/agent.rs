@@ -1,0 +1,90 @@
+//! `heddle agent`, and the AM that agents start.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use heddle_agent::{AgentOptions, run_agent, run_shell_master};
+use heddle_client::proto::Resources;
+use tokio_util::sync::CancellationToken;
+
+use crate::context::{Context, Usage};
+use crate::parse;
+use crate::signals::StopSignals;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Where containers and their logs live
+    #[arg(long)]
+    dir: PathBuf,
+    /// Where to serve containers' logs; the port is part of the node's id
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8041")]
+    listen: String,
+    /// The host name in the node's id [default: that of --listen, or the machine's for a wildcard]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// The memory to offer, in MB or with a unit: 64g
+    #[arg(long, value_name = "MB", default_value = "8192", value_parser = parse::megabytes)]
+    memory: u64,
+    /// The vcores to offer
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    vcores: u64,
+    /// A named resource to offer, such as yarn.io/gpu=8; may be repeated
+    #[arg(long = "resource", value_name = "NAME=N", value_parser = parse::named_amount)]
+    resources: Vec<(String, u64)>,
+    /// The label that the node claims; mappings and rules outrank it
+    #[arg(long, value_parser = parse::partition)]
+    label: Option<String>,
+    /// The node's rack [default: /default-rack]
+    #[arg(long)]
+    rack: Option<String>,
+    /// A fact for labelling rules to match, such as market=spot; may be repeated
+    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = parse::key_value)]
+    attributes: Vec<(String, String)>,
+    /// A shell command; the node is unhealthy while it fails or prints a line starting ERROR
+    #[arg(long, value_name = "COMMAND")]
+    health_command: Option<String>,
+    /// The time between health checks
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse::duration)]
+    health_interval: Duration,
+    /// How long an ended container's logs are kept
+    #[arg(long, value_name = "TIME", default_value = "3h", value_parser = parse::duration)]
+    log_retention: Duration,
+    /// Allow listening beyond loopback, where anyone can read the logs
+    #[arg(long)]
+    insecure: bool,
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    ensure!(!args.health_interval.is_zero(), Usage("--health-interval must be above zero".into()));
+    let named = args.resources.into_iter().collect();
+    let options = AgentOptions {
+        replicas: context.replicas()?.into_iter().map(|replica| replica.grpc).collect(),
+        listen: args.listen,
+        host: args.host,
+        work_dir: args.dir,
+        total: Resources { memory_mb: args.memory, vcores: args.vcores, named },
+        rack: args.rack.unwrap_or_default(),
+        attributes: args.attributes.into_iter().collect(),
+        label: args.label.unwrap_or_default(),
+        health_command: args.health_command,
+        health_interval: args.health_interval,
+        log_retention: args.log_retention,
+        insecure: args.insecure,
+    };
+    let mut signals = StopSignals::catch()?;
+    let shutdown = CancellationToken::new();
+    let trigger = shutdown.clone();
+    tokio::spawn(async move {
+        signals.next().await;
+        trigger.cancel();
+    });
+    run_agent(options, shutdown).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) async fn shell_master() -> Result<ExitCode> {
+    run_shell_master().await?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,120 @@
+//! `heddle status`: each replica's own view of the cluster.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::future::join_all;
+use heddle_client::Client;
+use heddle_client::proto::{GetStatusRequest, ReplicaStatus, Role};
+use heddle_config::Replica;
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::output::{Table, json, text};
+
+/// A frozen replica accepts connections and never answers, so only a deadline finds it out.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(crate) async fn ask(address: &str) -> Result<ReplicaStatus> {
+    let client = Client::only(address)?.with_patience(PATIENCE);
+    Ok(client.get_status(GetStatusRequest {}).await?)
+}
+
+/// The leader as the newest term knows it. A replica that was asked must claim the role itself,
+/// since followers go on naming a dead leader until they elect another.
+fn leader<'a>(asked: &[&str], views: &[&'a ReplicaStatus]) -> Option<&'a str> {
+    let term = views.iter().map(|view| view.term).max()?;
+    views.iter().filter(|view| view.term == term).find_map(|view| {
+        let named = view.leader.as_str();
+        match view.role() {
+            Role::Leader => Some(view.id.as_str()),
+            _ => (!named.is_empty() && !asked.contains(&named)).then_some(named),
+        }
+    })
+}
+
+pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
+    let replicas = context.replicas()?;
+    let answers = join_all(replicas.iter().map(|replica| ask(&replica.grpc))).await;
+    let views: Vec<_> = answers.iter().flatten().collect();
+    let asked: Vec<_> = replicas.iter().map(|replica| replica.id.as_str()).collect();
+    let leader = leader(&asked, &views);
+
+    let mut table =
+        Table::new(["REPLICA", "ADDRESS", "ROLE", "TERM", "APPLIED", "SNAPSHOT", "VERSION"]);
+    let mut shapes = Vec::new();
+    for (replica, answer) in replicas.iter().zip(&answers) {
+        let Replica { id, grpc, .. } = replica;
+        match answer {
+            Ok(view) => {
+                let ReplicaStatus { term, applied_index, snapshot_index, version, .. } = view;
+                let role = text::word(view.role().as_str_name());
+                table.row([id, grpc, &role, term, applied_index, snapshot_index, version]);
+            }
+            Err(_) => table.row([id, grpc, &"unreachable", &"", &"", &"", &""]),
+        }
+        shapes.push(replica_json(replica, answer));
+    }
+
+    let name = context.cluster_file()?.name;
+    let headline = match leader {
+        Some(leader) => format!("Cluster {name} is led by {leader}."),
+        None => format!("Cluster {name} has no leader."),
+    };
+    context.show(
+        json!({"cluster": name, "leader": leader, "replicas": shapes}),
+        format!("{}\n\n{table}", text::clean(&headline)),
+    )?;
+    if views.is_empty() {
+        bail!("no replica answered: tried {}", asked.join(", "));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>) -> Value {
+    let view = answer.as_ref().ok();
+    json!({
+        "id": replica.id,
+        "grpc": replica.grpc,
+        "role": view.map_or("unreachable".into(), |view| text::word(view.role().as_str_name())),
+        "applied_index": view.map(|view| view.applied_index),
+        "term": view.map(|view| view.term),
+        "leader": view.and_then(|view| json::nullable(&view.leader)),
+        "first_log_index": view.map(|view| view.first_log_index),
+        "snapshot_index": view.map(|view| view.snapshot_index),
+        "snapshots_installed": view.map(|view| view.snapshots_installed),
+        "totals": view.and_then(|view| view.totals).map(|totals| json!({
+            "containers_granted": totals.containers_granted,
+            "containers_started": totals.containers_started,
+            "containers_completed": totals.containers_completed,
+        })),
+        "version": view.map(|view| &view.version),
+        "error": answer.as_ref().err().map(ToString::to_string),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ALL: [&str; 3] = ["rm1", "rm2", "rm3"];
+
+    fn view(id: &str, role: Role, term: u64, leader: &str) -> ReplicaStatus {
+        let (id, leader) = (id.into(), leader.into());
+        ReplicaStatus { id, role: role.into(), term, leader, ..Default::default() }
+    }
+
+    #[test]
+    fn a_dead_leader_is_no_leader() {
+        let follower = view("rm2", Role::Follower, 3, "rm1");
+        assert_eq!(leader(&ALL, &[&follower]), None);
+        assert_eq!(leader(&["rm2"], &[&follower]), Some("rm1"));
+    }
+
+    #[test]
+    fn a_deposed_leader_yields_to_the_newer_term() {
+        let views = [&view("rm1", Role::Leader, 3, "rm1"), &view("rm2", Role::Leader, 4, "rm2")];
+        assert_eq!(leader(&ALL, &views), Some("rm2"));
+    }
+}

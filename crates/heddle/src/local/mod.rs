@@ -1,0 +1,137 @@
+//! A whole cluster on this machine: three replicas and some workers, each a process of its own.
+
+mod directory;
+mod founding;
+mod plan;
+mod process;
+mod readiness;
+mod workers;
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context as _, Result};
+pub(crate) use directory::Directory;
+use futures::future::join_all;
+use heddle_client::Client;
+pub(crate) use plan::{Plan, Wishes};
+use process::Process;
+pub(crate) use process::stop_with_launcher;
+use serde_json::{Value, json};
+pub(crate) use workers::Workers;
+
+/// The node attribute that tells this launch's registrations from those that an earlier one left.
+const LAUNCH_ATTRIBUTE: &str = "heddle.launch";
+const EXIT_POLL: Duration = Duration::from_millis(200);
+
+/// The processes of a local cluster. End them with [`Self::stop`].
+pub(crate) struct LocalCluster {
+    pub(crate) directory: Directory,
+    pub(crate) client: Client,
+    launch: String,
+    /// Both are in the plan's order.
+    replicas: Vec<Process>,
+    workers: Vec<Process>,
+}
+
+impl LocalCluster {
+    pub(crate) fn new(directory: Directory) -> Result<Self> {
+        let client =
+            Client::new(directory.plan.replicas().map(|replica| replica.grpc.to_string()))?;
+        let launch = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().to_string();
+        Ok(Self { directory, client, launch, replicas: Vec::new(), workers: Vec::new() })
+    }
+
+    pub(crate) fn plan(&self) -> &Plan {
+        &self.directory.plan
+    }
+
+    /// Returns once there is a leader and every worker has joined. If it fails or is cancelled,
+    /// [`Self::stop`] still ends what it started.
+    pub(crate) async fn start(&mut self) -> Result<()> {
+        for replica in self.directory.plan.replicas() {
+            let process = self.spawn(replica.id, "server", &[("--id", replica.id)])?;
+            self.replicas.push(process);
+        }
+        self.await_leader().await?;
+
+        for worker in self.plan().workers() {
+            let work_dir = self.directory.data(&worker.host);
+            let flags = [
+                ("--listen", worker.listen.to_string()),
+                ("--host", worker.host.clone()),
+                ("--label", worker.label.clone()),
+                ("--memory", workers::MEMORY_MB.to_string()),
+                ("--vcores", workers::VCORES.to_string()),
+                ("--attribute", format!("{LAUNCH_ATTRIBUTE}={}", self.launch)),
+                ("--dir", work_dir),
+            ];
+            let flags: Vec<_> = flags.iter().map(|(flag, value)| (*flag, value.as_str())).collect();
+            let process = self.spawn(&worker.host, "agent", &flags)?;
+            self.workers.push(process);
+        }
+        self.await_workers().await?;
+        self.directory.write_manifest(&self.manifest())
+    }
+
+    fn spawn(&self, name: &str, subcommand: &str, flags: &[(&str, &str)]) -> Result<Process> {
+        let mut command = vec![crate::context::own_path()?, subcommand.into()];
+        command.extend(["--cluster".into(), self.directory.cluster_file()]);
+        for (flag, value) in flags.iter().filter(|(_, value)| !value.is_empty()) {
+            command.extend([flag.to_string(), value.to_string()]);
+        }
+        Process::spawn(name, command, self.directory.log(name))
+    }
+
+    fn manifest(&self) -> Value {
+        let replicas = self.plan().replicas().zip(&self.replicas).map(|(replica, process)| {
+            json!({
+                "id": replica.id,
+                "pid": process.pid,
+                "grpc": replica.grpc,
+                "http": replica.http,
+                "command": process.command,
+                "log": process.log,
+            })
+        });
+        let workers =
+            self.plan().workers().into_iter().zip(&self.workers).map(|(worker, process)| {
+                json!({
+                    "node": worker.node(),
+                    "label": worker.label,
+                    "pid": process.pid,
+                    "command": process.command,
+                    "log": process.log,
+                })
+            });
+        json!({"replicas": replicas.collect::<Value>(), "workers": workers.collect::<Value>()})
+    }
+
+    /// Waits for a process to end, and says which and how. Each end is reported once.
+    pub(crate) async fn next_exit(&mut self) -> String {
+        loop {
+            for process in self.replicas.iter_mut().chain(&mut self.workers) {
+                if let Some(status) = process.newly_ended() {
+                    return format!(
+                        "{} ended ({status}); its log is {}",
+                        process.name, process.log
+                    );
+                }
+            }
+            tokio::time::sleep(EXIT_POLL).await;
+        }
+    }
+
+    /// Sends SIGKILL to a replica, and returns its process id.
+    pub(crate) fn kill_replica(&mut self, id: &str) -> Result<u32> {
+        let process = self.replicas.iter_mut().find(|process| process.name == id);
+        let process = process.with_context(|| format!("there is no replica {id}"))?;
+        process.kill()?;
+        Ok(process.pid)
+    }
+
+    /// Workers go first, while there is still a cluster for them to leave.
+    pub(crate) async fn stop(&mut self) {
+        join_all(self.workers.iter_mut().map(Process::stop)).await;
+        join_all(self.replicas.iter_mut().map(Process::stop)).await;
+    }
+}

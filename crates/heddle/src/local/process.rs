@@ -1,0 +1,82 @@
+//! One child process of a local cluster.
+
+use std::fs::{self, File};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::process::{Child, Command};
+
+const LAUNCHER_VARIABLE: &str = "HEDDLE_LAUNCHER_PID";
+/// Long enough for an agent to end its containers, and to give up on a cluster without a quorum.
+const GRACE: Duration = Duration::from_secs(12);
+
+pub(super) struct Process {
+    pub(super) name: String,
+    pub(super) command: Vec<String>,
+    pub(super) log: String,
+    pub(super) pid: u32,
+    child: Child,
+    end_reported: bool,
+}
+
+impl Process {
+    pub(super) fn spawn(name: &str, command: Vec<String>, log: String) -> Result<Self> {
+        let output = File::options().create(true).append(true).open(&log);
+        let output = output.with_context(|| format!("cannot open {log}"))?;
+        let (program, arguments) = command.split_first().context("the command is empty")?;
+        let child = Command::new(program)
+            .args(arguments)
+            .env(LAUNCHER_VARIABLE, std::process::id().to_string())
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output)
+            // Out of the terminal's reach, so that Ctrl-C leaves the order of stopping to us.
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start {name}"))?;
+        let pid = child.id().with_context(|| format!("{name} has no process id"))?;
+        Ok(Self { name: name.into(), command, log, pid, child, end_reported: false })
+    }
+
+    pub(super) fn newly_ended(&mut self) -> Option<ExitStatus> {
+        let status = self.child.try_wait().ok().flatten().filter(|_| !self.end_reported)?;
+        self.end_reported = true;
+        Some(status)
+    }
+
+    /// Fails with the process's last words if it has ended.
+    pub(super) fn ensure_running(&mut self) -> Result<()> {
+        let Some(status) = self.child.try_wait()? else { return Ok(()) };
+        let log = fs::read(&self.log).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log);
+        let last = log.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no output");
+        bail!("{} did not start ({status}): {}", self.name, last.trim_start_matches("heddle: "))
+    }
+
+    pub(super) fn kill(&mut self) -> Result<()> {
+        self.child.start_kill().with_context(|| format!("cannot kill {}", self.name))
+    }
+
+    /// Asks the process to stop, and kills it if it does not.
+    pub(super) async fn stop(&mut self) {
+        // Once a child is reaped it has no id here, so a reused one is never signalled.
+        let Some(pid) = self.child.id().map(|id| Pid::from_raw(id.cast_signed())) else { return };
+        // SIGCONT lets a frozen process see the SIGTERM. Errors only mean that it has gone.
+        let _ = kill(pid, Signal::SIGTERM).and_then(|()| kill(pid, Signal::SIGCONT));
+        if tokio::time::timeout(GRACE, self.child.wait()).await.is_err() {
+            let _ = self.child.kill().await;
+        }
+    }
+}
+
+/// In a launcher's child, arranges for SIGTERM when the launcher dies, even by SIGKILL.
+pub(crate) fn stop_with_launcher() {
+    #[cfg(target_os = "linux")]
+    if std::env::var(LAUNCHER_VARIABLE).is_ok_and(|pid| pid == Pid::parent().to_string()) {
+        // This is only a safety net: without it the launcher still stops its children.
+        let _ = nix::sys::prctl::set_pdeathsig(Signal::SIGTERM);
+    }
+}
