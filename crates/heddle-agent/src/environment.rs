@@ -1,0 +1,14 @@
+//! The variables that containers are given. `docs/jobs.md` describes them.
+
+pub(crate) const APPLICATION_ID: &str = "HEDDLE_APPLICATION_ID";
+pub(crate) const ATTEMPT_ID: &str = "HEDDLE_ATTEMPT_ID";
+pub(crate) const BIN: &str = "HEDDLE_BIN";
+pub(crate) const CONTAINER_ID: &str = "HEDDLE_CONTAINER_ID";
+pub(crate) const LOG_DIR: &str = "HEDDLE_LOG_DIR";
+pub(crate) const NODE: &str = "HEDDLE_NODE";
+pub(crate) const PARTITION: &str = "HEDDLE_PARTITION";
+pub(crate) const PROCESS_MARK: &str = "HEDDLE_PROCESS_MARK";
+pub(crate) const REPLICAS: &str = "HEDDLE_REPLICAS";
+pub(crate) const TASK_INDEX: &str = "HEDDLE_TASK_INDEX";
+/// Given to the shell AM only.
+pub(crate) const TASK_SPEC: &str = "HEDDLE_TASK_SPEC";

@@ -1,0 +1,97 @@
+//! The submitting side of a shell job.
+
+mod follow;
+mod notices;
+mod submit;
+mod tail;
+
+use std::collections::BTreeMap;
+
+use heddle_client::proto::Resources;
+
+pub use self::follow::follow_job;
+pub use self::submit::submit_job;
+
+/// A command to run as one or more tasks.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// Empty for the program's name.
+    pub name: String,
+    /// Who submits it.
+    pub user: String,
+    /// Empty leaves it to the queue mappings and the default.
+    pub queue: String,
+    /// The label expression of the tasks, but not of the AM. `None` for the queue's default.
+    pub label: Option<String>,
+    /// The label expression of the AM. `None` for the cluster's default for AMs, else the queue's.
+    pub am_label: Option<String>,
+    /// Hosts and racks that the AM prefers. A rack starts with `/`.
+    pub am_places: Vec<String>,
+    /// Whether the AM may run only in `am_places`.
+    pub am_strict: bool,
+    /// Hosts and racks that the tasks prefer.
+    pub places: Vec<String>,
+    /// Whether the tasks may run only in `places`.
+    pub strict: bool,
+    /// How many tasks to run.
+    pub tasks: u32,
+    /// Of each task.
+    pub size: Resources,
+    /// The AM also takes one vcore.
+    pub am_memory_mb: u64,
+    /// How many more times a task that fails is run.
+    pub retries: u32,
+    /// Higher runs first. `None` for the queue's default.
+    pub priority: Option<i32>,
+    /// The program and its arguments. No shell interprets them.
+    pub argv: Vec<String>,
+    /// Added to each task's environment.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Default for Job {
+    /// One task and an AM of 1 GB and one vcore each, with two retries.
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            user: String::new(),
+            queue: String::new(),
+            label: None,
+            am_label: None,
+            am_places: Vec::new(),
+            am_strict: false,
+            places: Vec::new(),
+            strict: false,
+            tasks: 1,
+            size: Resources { memory_mb: 1024, vcores: 1, named: BTreeMap::new() },
+            am_memory_mb: 1024,
+            retries: 2,
+            priority: None,
+            argv: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+/// Something to show whoever follows a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobEvent {
+    /// Whole lines of one task's stdout, unchanged. Its last may lack a newline.
+    Stdout(Vec<u8>),
+    /// The same, of stderr.
+    Stderr(Vec<u8>),
+    /// Progress, a retry, or why the job is waiting.
+    Notice(String),
+}
+
+/// Why a job could not be submitted or followed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    /// The job makes no sense on any cluster.
+    #[error("{0}")]
+    Invalid(String),
+    /// The cluster refused, or did not answer.
+    #[error(transparent)]
+    Cluster(#[from] heddle_client::Error),
+}

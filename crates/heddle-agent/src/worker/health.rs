@@ -1,0 +1,67 @@
+//! The operator's health check.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::process_group::ProcessGroup;
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_OUTPUT_BYTES: u64 = 64 << 10;
+const MAX_REPORT_BYTES: usize = 1_000;
+
+pub(super) async fn keep_checking(command: String, every: Duration, to: watch::Sender<String>) {
+    loop {
+        sleep(every.max(MIN_INTERVAL)).await;
+        let report = check(&command).await;
+        if report != *to.borrow() {
+            match report.as_str() {
+                "" => tracing::info!("the node is healthy again"),
+                why => tracing::warn!("the node is unhealthy: {why}"),
+            }
+            to.send_replace(report);
+        }
+    }
+}
+
+/// Empty if the node is healthy; otherwise why not.
+pub(super) async fn check(command: &str) -> String {
+    let mut report = match timeout(CHECK_TIMEOUT, run(command)).await {
+        Ok(Ok(report)) => report,
+        Ok(Err(error)) => format!("the health check could not run: {error}"),
+        Err(_) => format!("the health check took more than {} s", CHECK_TIMEOUT.as_secs()),
+    };
+    report.truncate(report.floor_char_boundary(MAX_REPORT_BYTES));
+    report
+}
+
+async fn run(command: &str) -> io::Result<String> {
+    let argv = ["/bin/sh", "-c", command].map(str::to_owned);
+    let (mut group, stdout, stderr) = ProcessGroup::spawn_held(&argv, |_| {})?;
+    group.release().await?;
+    let life = async {
+        group.leader_exited().await;
+        group.kill().await
+    };
+    let (status, stdout, stderr) = tokio::try_join!(life, head(stdout), head(stderr))?;
+    // Stock YARN's scripts report trouble this way.
+    if let Some(line) = stdout.lines().find(|line| line.starts_with("ERROR")) {
+        return Ok(line.to_owned());
+    }
+    Ok(match (status, stdout.lines().chain(stderr.lines()).find(|line| !line.is_empty())) {
+        (0, _) => String::new(),
+        (_, Some(line)) => format!("the health check exited with {status}: {line}"),
+        (_, None) => format!("the health check exited with {status}"),
+    })
+}
+
+async fn head(mut pipe: impl AsyncRead + Unpin) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    (&mut pipe).take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await?;
+    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

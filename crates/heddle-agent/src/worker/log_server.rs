@@ -1,0 +1,114 @@
+//! The Logs service.
+
+use std::io::{self, ErrorKind, SeekFrom};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use heddle_client::proto::logs_server::{Logs, LogsServer};
+use heddle_client::proto::{LogChunk, LogStream, ReadLogRequest};
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status};
+
+use super::work_dir::{ContainerId, STDERR, STDOUT, WorkDir};
+
+const CHUNK_BYTES: usize = 64 << 10;
+/// Logs are polled, since a container may append to its own.
+const FIRST_POLL: Duration = Duration::from_millis(5);
+const SLOWEST_POLL: Duration = Duration::from_millis(100);
+/// How long readers get to finish when the agent stops.
+const LINGER: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub(super) async fn serve(listener: TcpListener, work_dir: Arc<WorkDir>, stop: CancellationToken) {
+    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .add_service(LogsServer::new(LogService(Arc::downgrade(&work_dir))))
+        .serve_with_incoming_shutdown(incoming, stop.cancelled());
+    let linger = async {
+        stop.cancelled().await;
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        served = server => if let Err(error) = served {
+            tracing::error!("logs are no longer served: {error}");
+        },
+        () = linger => {}
+    }
+}
+
+/// The reference is weak so that a reader's connection cannot keep the directory locked.
+struct LogService(Weak<WorkDir>);
+
+type Chunks = mpsc::Sender<Result<LogChunk, Status>>;
+
+#[tonic::async_trait]
+impl Logs for LogService {
+    type ReadStream = ReceiverStream<Result<LogChunk, Status>>;
+
+    async fn read(
+        &self,
+        request: Request<ReadLogRequest>,
+    ) -> Result<Response<Self::ReadStream>, Status> {
+        let request = request.into_inner();
+        let work_dir = self.0.upgrade().ok_or_else(|| Status::unavailable("it has stopped"))?;
+        let id = ContainerId::parse(&request.container_id).ok_or_else(|| {
+            Status::invalid_argument(
+                "that is not a container id, which looks like container_1735000000000_0001_01_000002",
+            )
+        })?;
+        let name = match request.stream() {
+            LogStream::Stdout => STDOUT,
+            LogStream::Stderr => STDERR,
+            LogStream::Unspecified => {
+                return Err(Status::invalid_argument("the stream must be stdout or stderr"));
+            }
+        };
+        let mut file = File::open(work_dir.logs(&id).join(name)).await.map_err(|error| {
+            if error.kind() == ErrorKind::NotFound {
+                Status::not_found(format!("{id} has not started here, or its logs have expired"))
+            } else {
+                Status::internal(format!("cannot open the log of {id}: {error}"))
+            }
+        })?;
+        file.seek(SeekFrom::Start(request.offset))
+            .await
+            .map_err(|_| Status::invalid_argument("the offset is too large"))?;
+        let complete = work_dir.when_complete(&id).filter(|_| request.follow);
+        let (chunks, stream) = mpsc::channel(2);
+        tokio::spawn(async move {
+            if let Err(error) = send(file, complete, &chunks).await {
+                let status = Status::internal(format!("cannot read the log of {id}: {error}"));
+                let _ = chunks.send(Err(status)).await;
+            }
+        });
+        Ok(Response::new(stream.into()))
+    }
+}
+
+/// Sends the file, and whatever is appended until `complete` is cancelled.
+async fn send(mut file: File, complete: Option<CancellationToken>, to: &Chunks) -> io::Result<()> {
+    let mut pause = FIRST_POLL;
+    while !to.is_closed() {
+        // Decided before the read, so that the last bytes cannot slip in between the two.
+        let growing = complete.as_ref().filter(|complete| !complete.is_cancelled());
+        let mut data = Vec::with_capacity(CHUNK_BYTES);
+        if file.read_buf(&mut data).await? > 0 {
+            let _ = to.send(Ok(LogChunk { data })).await;
+            pause = FIRST_POLL;
+        } else if let Some(complete) = growing {
+            let _ = tokio::time::timeout(pause, complete.cancelled()).await;
+            pause = SLOWEST_POLL.min(pause * 2);
+        } else {
+            break;
+        }
+    }
+    Ok(())
+}

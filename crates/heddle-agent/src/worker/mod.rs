@@ -1,0 +1,114 @@
+//! The worker: it runs containers on the cluster's orders and serves their logs.
+
+mod containers;
+mod health;
+mod log_server;
+mod options;
+mod orphans;
+mod output;
+mod process_group;
+mod procfs;
+mod retention;
+mod runner;
+mod session;
+#[cfg(test)]
+mod tests;
+mod work_dir;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use heddle_client::Client;
+use heddle_client::proto::RegisterNodeRequest;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use self::containers::Containers;
+pub use self::options::{AgentError, AgentOptions};
+use self::runner::Runner;
+use self::session::Session;
+use self::work_dir::WorkDir;
+
+/// Runs a worker until `shutdown`, then kills its containers, reports them and leaves the cluster.
+///
+/// It waits for as long as the cluster has no leader, and its containers run on meanwhile.
+pub async fn run_agent(
+    options: AgentOptions,
+    shutdown: CancellationToken,
+) -> Result<(), AgentError> {
+    let client = Client::new(&options.replicas).map_err(AgentError::Replicas)?;
+    let binary = std::env::current_exe()
+        .map_err(|error| AgentError::System("find the agent's own executable", error))?;
+    let (listener, bound) = listen(&options).await?;
+    let host = host_name(&options, bound)?;
+    let node = format!("{host}:{}", bound.port());
+    let address = if bound.ip().is_unspecified() { node.clone() } else { bound.to_string() };
+
+    let work_dir = Arc::new(WorkDir::open(&options.work_dir).await?);
+    // Dropping the set stops them.
+    let mut chores = JoinSet::new();
+    let (health_sender, health) = tokio::sync::watch::channel(String::new());
+    let prepare = async {
+        orphans::sweep(&work_dir)
+            .await
+            .map_err(|error| AgentError::WorkDir(options.work_dir.clone(), error))?;
+        if let Some(command) = options.health_command {
+            // A sick node must not be offered work before its first check.
+            health_sender.send_replace(health::check(&command).await);
+            chores.spawn(health::keep_checking(command, options.health_interval, health_sender));
+        }
+        Ok(())
+    };
+    let Some(prepared) = shutdown.run_until_cancelled(prepare).await else { return Ok(()) };
+    prepared?;
+    let stop_serving = CancellationToken::new();
+    let _stop_on_drop = stop_serving.clone().drop_guard();
+    let server = tokio::spawn(log_server::serve(listener, work_dir.clone(), stop_serving.clone()));
+    chores.spawn(retention::keep_expiring(work_dir.clone(), options.log_retention));
+
+    let mut attributes = options.attributes;
+    attributes.insert(Client::ADDRESS_ATTRIBUTE.to_owned(), address);
+    let registration = RegisterNodeRequest {
+        node: node.clone(),
+        total: Some(options.total),
+        rack: options.rack,
+        attributes,
+        label: options.label,
+        ..Default::default()
+    };
+    let runner = Runner { work_dir, node, replicas: options.replicas.join(","), binary };
+    let session = Session::new(client, registration, Containers::new(runner), health);
+    let outcome = session.run(&shutdown).await;
+    chores.shutdown().await;
+    stop_serving.cancel();
+    let _ = server.await;
+    outcome
+}
+
+async fn listen(options: &AgentOptions) -> Result<(TcpListener, SocketAddr), AgentError> {
+    let failed = |error| AgentError::Listen(options.listen.clone(), error);
+    let addresses: Vec<_> =
+        tokio::net::lookup_host(&options.listen).await.map_err(failed)?.collect();
+    if !options.insecure && addresses.iter().any(|address| !address.ip().is_loopback()) {
+        return Err(AgentError::NotLoopback(options.listen.clone()));
+    }
+    // Falling back to a name's second address would let two agents share a node id.
+    let first = addresses.get(..1).unwrap_or_default();
+    let listener = TcpListener::bind(first).await.map_err(failed)?;
+    let bound = listener.local_addr().map_err(failed)?;
+    Ok((listener, bound))
+}
+
+fn host_name(options: &AgentOptions, bound: SocketAddr) -> Result<String, AgentError> {
+    let name = match (&options.host, options.listen.rsplit_once(':')) {
+        (Some(host), _) => host.clone(),
+        (None, Some((host, _))) if !bound.ip().is_unspecified() => host.to_owned(),
+        (None, _) => nix::unistd::gethostname()
+            .map_err(|errno| AgentError::System("find this machine's name", errno.into()))?
+            .to_string_lossy()
+            .into_owned(),
+    };
+    // As the cluster spells it.
+    Ok(name.to_ascii_lowercase())
+}

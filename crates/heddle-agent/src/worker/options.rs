@@ -1,0 +1,68 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use heddle_client::proto::Resources;
+
+/// How to run an agent.
+#[derive(Clone, Debug)]
+pub struct AgentOptions {
+    /// The `host:port` of each replica's gRPC API.
+    pub replicas: Vec<String>,
+    /// The `host:port` on which to serve logs. The port is part of the node id; 0 picks a free one.
+    pub listen: String,
+    /// The host name in the node id. By default that of `listen`, or the machine's for a wildcard.
+    pub host: Option<String>,
+    /// Where containers and their logs live. One agent uses it at a time.
+    pub work_dir: PathBuf,
+    /// What the node offers.
+    pub total: Resources,
+    /// Empty for the default rack.
+    pub rack: String,
+    /// Facts about the node, for labelling rules to match.
+    pub attributes: BTreeMap<String, String>,
+    /// The label that the node claims. Mappings and rules outrank it.
+    pub label: String,
+    /// A shell command. The node is unhealthy while it fails or prints a line starting `ERROR`.
+    pub health_command: Option<String>,
+    /// The time between health checks.
+    pub health_interval: Duration,
+    /// How long the logs of an ended container are kept.
+    pub log_retention: Duration,
+    /// Allows listening beyond loopback, where anyone can read the logs.
+    pub insecure: bool,
+}
+
+/// Why an agent could not start, or had to stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum AgentError {
+    /// The listen address is malformed, in use or not this machine's.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(String, io::Error),
+    /// The listen address is not loopback, and `insecure` is not set.
+    #[error(
+        "{0} is not a loopback address, and the agent serves logs without TLS or authentication; \
+         pass --insecure to allow that"
+    )]
+    NotLoopback(String),
+    /// Another agent holds the work directory.
+    #[error("the work directory {} is in use by another agent", .0.display())]
+    WorkDirInUse(PathBuf),
+    /// The work directory cannot be made, read or written.
+    #[error("cannot use the work directory {}: {cause}", .0.display(), cause = .1)]
+    WorkDir(PathBuf, io::Error),
+    /// The operating system withheld something that the agent needs.
+    #[error("cannot {0}: {1}")]
+    System(&'static str, io::Error),
+    /// A replica's address is malformed.
+    #[error(transparent)]
+    Replicas(heddle_client::Error),
+    /// An operator has taken the node out of the cluster.
+    #[error("this node is decommissioned, so the agent has stopped: {0}")]
+    Decommissioned(String),
+    /// The cluster refused to register the node.
+    #[error("the cluster refused this node: {0}")]
+    Refused(heddle_client::Error),
+}
