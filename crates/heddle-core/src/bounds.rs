@@ -17,6 +17,8 @@ pub const RULES: usize = 1_000;
 
 pub const NODES: usize = 200_000;
 pub const DEPARTED_NODES: usize = 10_000;
+/// An AM that falls further behind than this misses the oldest.
+pub const NODE_UPDATES: usize = 10_000;
 pub const ATTRIBUTES_PER_NODE: usize = 64;
 /// Of any one resource on a node. Sums over every node then stay far from overflow.
 pub const NODE_RESOURCE: u64 = 1 << 40;

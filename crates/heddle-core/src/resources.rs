@@ -7,7 +7,7 @@ use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::Name;
+use crate::{Fraction, Name};
 
 const DIMENSIONS: usize = 8;
 const BUILT_IN: usize = 2;
@@ -83,6 +83,15 @@ impl Resources {
     /// Rounds each resource down to a multiple of `step`, where that is not zero.
     pub fn round_down(self, step: Self) -> Self {
         self.zip(step, |amount, step| if step > 1 { amount - amount % step } else { amount })
+    }
+
+    /// This share of each resource, rounded down.
+    pub fn scaled(self, share: Fraction) -> Self {
+        self.map(|amount| share.floor_of(amount))
+    }
+
+    pub(crate) fn from_fn(amount: impl FnMut(usize) -> u64) -> Self {
+        Self(array::from_fn(amount))
     }
 
     pub(crate) fn amounts(&self) -> &[u64; DIMENSIONS] {

@@ -174,3 +174,9 @@ impl QueueConfig {
         self.partitions.get(partition)?.capacity
     }
 }
+
+impl Maximum {
+    pub(crate) fn is_zero(self) -> bool {
+        self == Self::Share(Fraction::ZERO)
+    }
+}

@@ -50,7 +50,7 @@ pub struct LabelSettings {
     pub inherit_capacity: bool,
     /// `heddle.labels.default-expression`: the default of a queue that has none and can access it.
     pub default_label: Option<LabelExpr>,
-    /// For AMs whose submission names no label.
+    /// For AMs that name no label of their own. It outranks the application's.
     pub am_default_label: Option<LabelExpr>,
     /// Whether an unlabelled AM may borrow a non-exclusive partition.
     pub am_may_borrow: bool,

@@ -1,0 +1,154 @@
+//! Checking requests, on the leader alone.
+//!
+//! Defaults, ACLs, mappings and rounding are settled here and travel in the command, so a release
+//! can change them without changing what a log means.
+
+mod asks;
+mod routing;
+mod submit;
+
+use crate::command::{Command, Proposal};
+use crate::config::Caller;
+use crate::model::{App, NodeSpec};
+use crate::request::Request;
+use crate::{Attributes, QueueIx, QueueTree, Refusal, Rule, State, bounds};
+
+pub(crate) use asks::check_place;
+
+impl State {
+    /// Turns a request into the proposal that carries it out.
+    pub fn admit(&self, request: Request) -> Result<Proposal, Refusal> {
+        let command = match request {
+            Request::AddLabels(labels) => {
+                bounds::at_most(labels.len(), bounds::LABELS, "labels")?;
+                Command::AddLabels(labels)
+            }
+            Request::RemoveLabels(names) => {
+                bounds::at_most(names.len(), bounds::LABELS, "labels")?;
+                Command::RemoveLabels(names)
+            }
+            Request::MapNodes(changes) => Command::MapNodes(changes),
+            Request::PutRule(rule) => Command::PutRule(check_rule(rule)?),
+            Request::RemoveRule(name) => Command::RemoveRule(name),
+
+            Request::RegisterNode(spec) => Command::RegisterNode(check_node(spec)?),
+            Request::UnregisterNode { node, boot_id } => Command::UnregisterNode { node, boot_id },
+            Request::Drain { targets, timeout_ms } => {
+                let timeout_ms = timeout_ms.or(self.settings().timers.drain_timeout_ms);
+                Command::Drain { targets, timeout_ms }
+            }
+            Request::Recommission(targets) => Command::Recommission(targets),
+
+            Request::NewApplication => Command::NewApplication,
+            Request::Submit(submission) => return self.admit_submission(*submission),
+            Request::Kill { app, caller } => {
+                self.check_owner(self.app(app)?, &caller, "kill")?;
+                let user = bounds::head(&caller.user, bounds::NAME_BYTES);
+                Command::Kill { app, diagnostics: format!("Application killed by user {user}") }
+            }
+            Request::Move { app, caller, queue } => return self.admit_move(app, &caller, &queue),
+            Request::SetPriority { app, caller, priority } => {
+                let app = self.unfinished_app(app)?;
+                self.check_owner(app, &caller, "reprioritise")?;
+                let priority =
+                    self.app_priority(&self.queues()[app.leaf], &caller, Some(priority))?;
+                Command::SetPriority { app: app.id, priority }
+            }
+
+            Request::RegisterMaster { attempt, tracking_url } => {
+                bounds::at_most(tracking_url.len(), bounds::TEXT_BYTES, "bytes of tracking URL")?;
+                Command::RegisterMaster { attempt, tracking_url }
+            }
+            Request::FinishMaster { attempt, status, diagnostics } => {
+                let diagnostics = bounds::head(&diagnostics, bounds::APP_DIAGNOSTICS_BYTES).into();
+                Command::FinishMaster { attempt, status, diagnostics }
+            }
+        };
+        Ok(command.into())
+    }
+
+    /// A proposal that is void if the queues change before it is applied.
+    pub fn against_these_queues(&self, command: Command) -> Proposal {
+        Proposal { epoch: Some(self.epoch()), ..command.into() }
+    }
+
+    fn check_owner(&self, app: &App, caller: &Caller, verb: &str) -> Result<(), Refusal> {
+        let settings = self.settings();
+        let queue = self.queues().at(&app.queue);
+        let allowed = !settings.acls_enabled
+            || caller.user == *app.user()
+            || settings.admin_acl.allows(caller)
+            || queue.is_some_and(|queue| administers(self.queues(), queue.ix, caller));
+        if !allowed {
+            return Err(Refusal::denied(format!(
+                "user {} may not {verb} {}: it belongs to {}, and neither yarn.admin.acl nor \
+                 acl_administer_queue of {} allows it",
+                bounds::quote(&caller.user),
+                app.id,
+                app.user(),
+                app.queue
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A grant on the queue or on any ancestor is enough.
+fn administers(tree: &QueueTree, queue: QueueIx, caller: &Caller) -> bool {
+    tree.lineage(queue).any(|queue| queue.config.admin_acl.allows(caller))
+}
+
+fn check_name(name: &str, what: &str) -> Result<(), Refusal> {
+    if name.is_empty() || name.len() > bounds::NAME_BYTES || name.contains(char::is_control) {
+        return Err(Refusal::invalid(format!(
+            "{what} {} must be 1 to {} bytes of printable text",
+            bounds::quote(name),
+            bounds::NAME_BYTES
+        )));
+    }
+    Ok(())
+}
+
+fn check_attributes(attributes: &Attributes) -> Result<(), Refusal> {
+    bounds::at_most(attributes.len(), bounds::ATTRIBUTES_PER_NODE, "attributes")?;
+    attributes.iter().try_for_each(|(key, value)| {
+        check_name(key, "attribute name")?;
+        bounds::at_most(value.len(), bounds::NAME_BYTES, "bytes of attribute value")
+    })
+}
+
+fn check_rule(rule: Rule) -> Result<Rule, Refusal> {
+    check_name(&rule.name, "rule name")?;
+    check_attributes(&rule.attributes)?;
+    if !rule.host_pattern.is_empty() {
+        check_name(&rule.host_pattern, "host pattern")?;
+    } else if rule.attributes.is_empty() {
+        return Err(Refusal::invalid(
+            "a rule needs a host pattern or an attribute; the pattern '*' matches every host",
+        ));
+    }
+    Ok(rule)
+}
+
+fn check_node(mut spec: Box<NodeSpec>) -> Result<Box<NodeSpec>, Refusal> {
+    spec.rack = match spec.rack.trim() {
+        "" => "/default-rack".into(),
+        rack if rack.starts_with('/') => rack.into(),
+        rack => format!("/{rack}").into(),
+    };
+    check_name(&spec.rack, "rack")?;
+    check_attributes(&spec.attributes)?;
+    let capacity = &spec.capacity;
+    bounds::at_most(capacity.named.len(), bounds::ATTRIBUTES_PER_NODE, "named resources")?;
+    capacity.named.keys().try_for_each(|name| check_name(name, "resource name"))?;
+    let amounts =
+        [&capacity.memory_mb, &capacity.vcores].into_iter().chain(capacity.named.values());
+    if capacity.memory_mb == 0 || amounts.max() > Some(&bounds::NODE_RESOURCE) {
+        return Err(Refusal::invalid(format!(
+            "node {} offers {capacity}: it needs some memory, and at most 2^40 of any resource",
+            spec.id
+        )));
+    }
+    spec.health_report = bounds::head(&spec.health_report, bounds::TEXT_BYTES).into();
+    Ok(spec)
+}

@@ -1,0 +1,184 @@
+//! Letting an application into a queue, by submission or by a move.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{administers, check_name};
+use crate::command::{Command, Proposal, Seat};
+use crate::config::{Caller, QueueConfig};
+use crate::model::{AppSpec, MasterSpec};
+use crate::request::Submission;
+use crate::{AppId, Fraction, LabelExpr, Name, Queue, QueueTree, Refusal, State, bounds};
+
+impl State {
+    pub(super) fn admit_submission(&self, submission: Submission) -> Result<Proposal, Refusal> {
+        let Submission { app, caller, name, kind, tags, label, .. } = submission;
+        if let Ok(known) = self.app(app) {
+            // A repeat. It changes nothing, whatever the queues would say of it now.
+            let seat = Seat { queue: known.queue.clone(), queue_max_apps: 0, user_max_apps: 0 };
+            return Ok(Command::Submit { app, spec: known.spec.clone(), priority: 0, seat }.into());
+        }
+        check_name(&caller.user, "user")?;
+        bounds::at_most(name.len(), bounds::TEXT_BYTES, "bytes of application name")?;
+        bounds::at_most(kind.len(), bounds::NAME_BYTES, "bytes of application type")?;
+        bounds::at_most(tags.len(), bounds::TAGS_PER_APP, "tags")?;
+        tags.iter().try_for_each(|tag| check_name(tag, "tag"))?;
+
+        let path = self.route(&submission.queue, &caller)?;
+        let tree = self.tree_with(&path)?;
+        let (queue, seat) = self.seat_in(&tree, &path, &caller)?;
+        label.iter().try_for_each(|label| self.check_label(queue, label))?;
+
+        let settings = self.settings();
+        let master = match submission.master {
+            None => None,
+            Some((mut request, launch)) => {
+                bounds::at_most(launch.len(), bounds::LAUNCH_BYTES, "bytes of launch context")?;
+                request.count = 1;
+                request.places.values_mut().for_each(|place| place.count = 1);
+                // As in Hadoop 3.4, the default for AMs yields only to a label on the AM itself.
+                if settings.labels.enabled
+                    && let Some(default) = &settings.labels.am_default_label
+                    && request.label.as_ref().is_none_or(LabelExpr::is_unlabelled)
+                {
+                    request.label = Some(default.clone());
+                }
+                Some(MasterSpec { ask: self.resolve_ask(queue, &request, label.as_ref())?, launch })
+            }
+        };
+        let spec = AppSpec {
+            name,
+            user: caller.user.clone(),
+            kind,
+            tags,
+            label,
+            am_charge: master.as_ref().map_or(settings.minimum_allocation, |m| m.ask.size),
+            // Nobody could start an unmanaged AM a second time.
+            max_attempts: match master {
+                Some(_) => submission.max_attempts.unwrap_or(u32::MAX).min(settings.max_attempts),
+                None => 1,
+            },
+            master,
+            lifetime_ms: lifetime(&queue.config, submission.lifetime_ms),
+            keep_containers: submission.keep_containers,
+        };
+        let priority = self.app_priority(queue, &caller, submission.priority)?;
+        Ok(self.against_these_queues(Command::Submit { app, spec: Arc::new(spec), priority, seat }))
+    }
+
+    pub(super) fn admit_move(
+        &self,
+        app: AppId,
+        caller: &Caller,
+        queue: &str,
+    ) -> Result<Proposal, Refusal> {
+        let app = self.unfinished_app(app)?;
+        self.check_owner(app, caller, "move")?;
+        let path = self.locate(queue, false)?;
+        let tree = self.tree_with(&path)?;
+        let (queue, seat) = self.seat_in(&tree, &path, caller)?;
+
+        let in_use = app.labels.iter().filter(|used| used.containers > 0).map(|used| &used.label);
+        let master = app.spec.master.iter().map(|master| &master.ask.label);
+        for label in in_use.chain(master).chain(&app.spec.label) {
+            self.check_label(queue, label)?;
+        }
+        Ok(self.against_these_queues(Command::Move { app: app.id, seat }))
+    }
+
+    /// The queue tree as it will be once it has a leaf at `path`.
+    fn tree_with(&self, path: &str) -> Result<Cow<'_, QueueTree>, Refusal> {
+        Ok(match self.queues().at(path) {
+            Some(_) => Cow::Borrowed(self.queues()),
+            None => Cow::Owned(self.grown_to(path)?.1),
+        })
+    }
+
+    fn seat_in<'t>(
+        &self,
+        tree: &'t QueueTree,
+        path: &Name,
+        caller: &Caller,
+    ) -> Result<(&'t Queue, Seat), Refusal> {
+        let queue = tree.find(path)?;
+        if let Some(stopped) = tree.lineage(queue.ix).filter(|queue| queue.config.stopped).last() {
+            return Err(Refusal::conflict(format!(
+                "queue {path} is stopped: set yarn.scheduler.capacity.{}.state to RUNNING",
+                stopped.path
+            )));
+        }
+        let settings = self.settings();
+        let may_submit = !settings.acls_enabled
+            || tree.lineage(queue.ix).any(|queue| queue.config.submit_acl.allows(caller))
+            || administers(tree, queue.ix, caller);
+        if !may_submit {
+            return Err(Refusal::denied(format!(
+                "user {} may not submit to queue {path}: see \
+                 yarn.scheduler.capacity.{path}.acl_submit_applications",
+                bounds::quote(&caller.user)
+            )));
+        }
+
+        let config = &queue.config;
+        let queue_max = config.max_applications.map_or_else(
+            || self.largest_share(tree, queue).floor_of(settings.max_applications.into()),
+            u64::from,
+        );
+        let user_max = config.user_limit_factor.map_or(queue_max, |factor| {
+            config.minimum_user_limit.times(factor).min(Fraction::ONE).floor_of(queue_max)
+        });
+        let seat = Seat {
+            queue: path.clone(),
+            queue_max_apps: queue_max as u32,
+            user_max_apps: user_max as u32,
+        };
+        Ok((queue, seat))
+    }
+
+    /// The queue's absolute capacity in the partition where it is greatest.
+    fn largest_share(&self, tree: &QueueTree, queue: &Queue) -> Fraction {
+        let is_new = self.queues().at(&queue.path).is_none();
+        let shares = self.labels().partitions().filter_map(|partition| {
+            let tally = self.tally(&partition)?;
+            Some(match is_new {
+                true => {
+                    tree.entitlements(self.settings(), &partition, tally.total)[queue.ix.index()]
+                }
+                false => *tally.entitlement(queue.ix),
+            })
+        });
+        let largest = shares.map(|entitlement| entitlement.share).max().unwrap_or_default();
+        // A legacy automatic leaf may be waiting for its share, and must not be shut meanwhile.
+        if queue.automatic && largest.is_zero() { Fraction::ONE } else { largest }
+    }
+
+    pub(super) fn app_priority(
+        &self,
+        queue: &Queue,
+        caller: &Caller,
+        asked: Option<i32>,
+    ) -> Result<i32, Refusal> {
+        let (settings, config) = (self.settings(), &queue.config);
+        let restricted = settings.acls_enabled && !config.priority_acls.is_empty();
+        let grants =
+            config.priority_acls.iter().filter(|grant| restricted && grant.acl.allows(caller));
+        let grant = grants.max_by_key(|grant| grant.max_priority);
+        let priority = (asked.or(grant.and_then(|grant| grant.default_priority)))
+            .unwrap_or(config.default_app_priority)
+            .min(settings.max_app_priority);
+        if restricted && grant.is_none_or(|grant| priority > grant.max_priority) {
+            return Err(Refusal::denied(format!(
+                "user {} may not use priority {priority}: see \
+                 yarn.scheduler.capacity.{}.acl_application_max_priority",
+                bounds::quote(&caller.user),
+                queue.path
+            )));
+        }
+        Ok(priority)
+    }
+}
+
+/// The queue's maximum caps what was asked for, and stands in for a missing default.
+fn lifetime(queue: &QueueConfig, asked_ms: Option<u64>) -> Option<u64> {
+    [asked_ms.or(queue.default_lifetime_ms), queue.max_lifetime_ms].into_iter().flatten().min()
+}

@@ -1,0 +1,251 @@
+//! Applications and their attempts, from submission to being forgotten.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::books::Sign;
+use crate::command::Seat;
+use crate::model::{
+    App, AppSpec, AppState, AskKey, Attempt, Container, Ending, Exit, FinalStatus, Mailbox, Phase,
+    exit_status,
+};
+use crate::{AppId, AttemptId, Name, QueueIx, Refusal, Resources, State, bounds};
+
+impl State {
+    pub(super) fn issue_app_id(&mut self) -> Result<AppId, Refusal> {
+        let number = self.stored.apps_issued.checked_add(1).filter(|n| i32::try_from(*n).is_ok());
+        let number = number.ok_or_else(|| Refusal::limit("application ids have run out"))?;
+        self.stored.apps_issued = number;
+        Ok(AppId { cluster_ms: self.stored.founded_ms.unwrap_or(0), number })
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        id: AppId,
+        spec: Arc<AppSpec>,
+        priority: i32,
+        seat: &Seat,
+    ) -> Result<(), Refusal> {
+        if self.app(id).is_ok() {
+            return Ok(());
+        }
+        if Some(id.cluster_ms) != self.stored.founded_ms
+            || !(1..=self.stored.apps_issued).contains(&id.number)
+        {
+            return Err(Refusal::invalid(format!("{id} was not issued by this cluster")));
+        }
+        let limit = self.settings().max_applications;
+        if self.stored.apps.len() >= limit as usize {
+            return Err(Refusal::limit(format!(
+                "the cluster already has {limit} applications, which is \
+                 yarn.scheduler.capacity.maximum-applications"
+            )));
+        }
+        let leaf = self.take_seat(seat, &spec.user)?;
+
+        let app = App {
+            id,
+            attempt: new_attempt(id.attempt(1), &spec, self.stored.now_ms),
+            spec,
+            queue: seat.queue.clone(),
+            priority,
+            submitted_ms: self.stored.now_ms,
+            ending: None,
+            earlier_attempts: Vec::new(),
+            failed_attempts: 0,
+            am_blacklist: BTreeSet::new(),
+            containers: BTreeMap::new(),
+            labels: Vec::new(),
+            visited: BTreeSet::new(),
+            spent: Resources::ZERO,
+            leaf,
+            used: BTreeMap::new(),
+            outstanding: 0,
+            reserved_nodes: BTreeSet::new(),
+            doomed: BTreeSet::new(),
+        };
+        self.stored.apps.insert(id, Box::new(app));
+        self.begin_attempt(id);
+        Ok(())
+    }
+
+    /// The leaf that `seat` names, created if need be, provided that it has room for one more.
+    fn take_seat(&mut self, seat: &Seat, user: &Name) -> Result<QueueIx, Refusal> {
+        let Seat { queue: path, queue_max_apps, user_max_apps } = seat;
+        let existing = self.queues().at(path).map(|queue| queue.ix);
+        let in_queue = existing.map_or(0, |leaf| self.app_counts(leaf).total());
+        let of_user = existing.and_then(|leaf| self.books.leaf_users(leaf).get(user));
+        let key = format!("yarn.scheduler.capacity.{path}.maximum-applications");
+        if in_queue >= *queue_max_apps {
+            return Err(Refusal::limit(format!(
+                "queue {path} already has {in_queue} applications, which is its limit: raise {key}"
+            )));
+        }
+        if of_user.map_or(0, |counts| counts.total()) >= *user_max_apps {
+            return Err(Refusal::limit(format!(
+                "user {user} already has {user_max_apps} applications in queue {path}, which is \
+                 the limit for one user: raise {key} or the queue's user-limit-factor"
+            )));
+        }
+        if existing.is_none() {
+            let (automatic, tree) = self.grown_to(path)?;
+            self.stored.auto_queues = automatic;
+            self.replant(tree);
+        }
+        let leaf = self.queues().at(path).filter(|queue| queue.is_leaf);
+        leaf.map(|leaf| leaf.ix).ok_or_else(|| Refusal::conflict(format!("{path} is not a leaf")))
+    }
+
+    /// Enters an application's fresh attempt in the books, and asks for its AM.
+    fn begin_attempt(&mut self, id: AppId) {
+        let Some(app) = self.stored.apps.get(&id) else { return };
+        self.books.post_standing(app, Sign::Plus);
+        self.changes.demand.insert(id);
+        self.changes.leaves.insert(app.leaf);
+        if let Some(master) = &app.spec.master {
+            self.set_ask(id, AskKey::MASTER, Some(master.ask.clone()));
+        }
+    }
+
+    /// Takes the current attempt off the books, with every container that `keep` does not claim.
+    fn close_attempt(&mut self, id: AppId, diagnostics: &str, keep: impl Fn(&Container) -> bool) {
+        self.clear_asks(id);
+        let containers = self.live_app(id).into_iter().flat_map(|app| &app.containers);
+        let ending: Vec<_> = containers.filter(|(_, c)| !keep(c)).map(|(id, _)| *id).collect();
+        for container in ending {
+            let removed = self.remove_container(container);
+            self.changes.orders.extend(removed.map(|container| container.node));
+        }
+        let Some(app) = self.stored.apps.get_mut(&id) else { return };
+        self.books.post_standing(app, Sign::Minus);
+        app.attempt.record.finished_ms = Some(self.stored.now_ms);
+        app.attempt.record.diagnostics =
+            bounds::head(diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into();
+        self.changes.demand.insert(id);
+        self.changes.news.insert(id);
+        self.changes.leaves.insert(app.leaf);
+    }
+
+    pub(super) fn master_exited(&mut self, exit: &Exit) {
+        let Exit { container, status, diagnostics } = exit;
+        let Some(app) = self.stored.apps.get_mut(&container.app()) else { return };
+        let Some((_, node)) = app.attempt.record.master.clone() else { return };
+        let why = format!("its AM on {node} exited with status {status} without finishing");
+        let why = if diagnostics.is_empty() { why } else { format!("{why}: {diagnostics}") };
+        if exit_status::blames_the_host(*status) {
+            app.am_blacklist.insert(node.host);
+        }
+        self.fail_attempt(container.attempt, why, exit_status::costs_an_attempt(*status));
+    }
+
+    /// Ends an attempt, and starts the next one or fails the application.
+    pub(super) fn fail_attempt(&mut self, attempt: AttemptId, why: String, counts: bool) {
+        let Ok(app) = self.live_attempt(attempt) else { return };
+        let (id, spec) = (app.id, app.spec.clone());
+        let failed = app.failed_attempts.saturating_add(counts.into());
+        if failed >= spec.max_attempts {
+            let diagnostics = format!("Attempt {} was the last, and {why}", attempt.number);
+            return self.end_app(id, AppState::Failed, FinalStatus::Failed, diagnostics);
+        }
+
+        let keep =
+            |c: &Container| spec.keep_containers && !c.is_master() && c.phase == Phase::Running;
+        self.close_attempt(id, &format!("The attempt failed because {why}"), keep);
+        let Some(app) = self.stored.apps.get_mut(&id) else { return };
+        app.failed_attempts = failed;
+        let next = id.attempt(attempt.number.saturating_add(1));
+        let ended =
+            std::mem::replace(&mut app.attempt, new_attempt(next, &spec, self.stored.now_ms));
+        if spec.keep_containers {
+            // The last delivery may never have arrived.
+            app.attempt.mailbox.exited = [ended.mailbox.last.exited, ended.mailbox.exited].concat();
+        }
+        app.earlier_attempts.push(ended.record);
+        if app.earlier_attempts.len() > bounds::ATTEMPTS_KEPT {
+            app.earlier_attempts.remove(0);
+        }
+        self.begin_attempt(id);
+    }
+
+    pub(super) fn kill(&mut self, id: AppId, diagnostics: String) {
+        self.end_app(id, AppState::Killed, FinalStatus::Killed, diagnostics);
+    }
+
+    pub(super) fn end_app(
+        &mut self,
+        id: AppId,
+        state: AppState,
+        status: FinalStatus,
+        diagnostics: String,
+    ) {
+        self.close_attempt(id, &diagnostics, |_| false);
+        let Some(mut app) = self.stored.apps.remove(&id) else { return };
+        self.touch_queue(&app.queue);
+        app.ending = Some(Ending { state, status, diagnostics, at_ms: self.stored.now_ms });
+        if state == AppState::Finished {
+            app.attempt.progress_percent = 100;
+        }
+        // Keep only what reports show.
+        app.attempt.mailbox = Mailbox::default();
+        app.attempt.blacklist.clear();
+        app.visited.clear();
+        app.leaf = QueueIx::default();
+        if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
+            master.launch = Bytes::new();
+        }
+        self.stored.finished.insert(id, app.into());
+        self.stored.finish_order.push_back(id);
+        self.forget_old_apps();
+    }
+
+    pub(super) fn forget_old_apps(&mut self) {
+        let keep = self.settings().max_completed_applications as usize;
+        let excess = self.stored.finish_order.len().saturating_sub(keep);
+        for id in self.stored.finish_order.drain(..excess) {
+            self.stored.finished.remove(&id);
+        }
+    }
+
+    pub(super) fn move_app(&mut self, id: AppId, seat: &Seat) -> Result<(), Refusal> {
+        let app = self.unfinished_app(id)?;
+        if app.queue == seat.queue {
+            return Ok(());
+        }
+        let (user, from) = (app.user().clone(), app.queue.clone());
+        let leaf = self.take_seat(seat, &user)?;
+        self.touch_queue(&from);
+
+        let Some(app) = self.stored.apps.get_mut(&id) else { return Ok(()) };
+        self.books.post_app(app, Sign::Minus);
+        self.changes.leaves.extend([app.leaf, leaf]);
+        (app.queue, app.leaf) = (seat.queue.clone(), leaf);
+        // An AM that has yet to start must pass its new queue's limits.
+        let must_qualify = app.awaits_master();
+        app.attempt.activated &= !must_qualify;
+        app.attempt.mailbox.moved = app.attempt.record.registered;
+        self.books.post_app(app, Sign::Plus);
+        self.changes.demand.insert(id);
+        self.changes.news.insert(id);
+        // Its use now counts elsewhere, in any number of partitions.
+        self.changes.everything = true;
+        self.stored.epoch += 1;
+        if must_qualify {
+            self.trim_reservations(id, AskKey::MASTER, 0);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_priority(&mut self, id: AppId, priority: i32) -> Result<(), Refusal> {
+        self.unfinished_app(id)?;
+        self.stored.apps.entry(id).and_modify(|app| app.priority = priority);
+        self.changes.demand.insert(id);
+        Ok(())
+    }
+}
+
+fn new_attempt(id: AttemptId, spec: &AppSpec, now_ms: u64) -> Attempt {
+    let am_partition = spec.master.as_ref().map(|master| master.ask.label.first().clone());
+    Attempt::new(id, am_partition.unwrap_or_default(), now_ms)
+}

@@ -1,0 +1,142 @@
+//! A container's life: granted, started, ended.
+
+use bytes::Bytes;
+
+use super::asks::Demand;
+use crate::books::Sign;
+use crate::command::Placement;
+use crate::config::AppOrder;
+use crate::model::{Container, Exit, Level, NodeKey, Phase};
+use crate::{AppId, ContainerId, State};
+
+impl State {
+    /// Grants a container. The placement has been checked.
+    pub(super) fn place(&mut self, placement: &Placement, level: Level) {
+        let Placement { attempt, key, size, .. } = *placement;
+        let Some(app) = self.stored.apps.get_mut(&attempt.app) else { return };
+        let Some(node) = self.stored.nodes.get_mut(&placement.node) else { return };
+        let Some(ask) = app.attempt.asks.get_mut(&key) else { return };
+        ask.take(node, level);
+        let (demand, still_wanted) =
+            (Demand { label: ask.label.clone(), size, count: 1 }, ask.count);
+        demand.post(app, Sign::Minus, &mut self.books, &mut self.changes);
+
+        app.attempt.containers_issued += 1;
+        let id = ContainerId { attempt, number: app.attempt.containers_issued };
+        let mut container = Container {
+            node: node.key,
+            size,
+            key,
+            label: None,
+            level,
+            granted_ms: self.stored.now_ms,
+            phase: Phase::Granted,
+        };
+        if let Some(master) = app.spec.master.as_ref().filter(|_| app.awaits_master()) {
+            container.phase = Phase::Starting(master.launch.clone());
+            self.books.post_standing(app, Sign::Minus);
+            app.attempt.am_partition = node.partition().clone();
+            self.books.post_standing(app, Sign::Plus);
+            app.attempt.record.master = Some((id, node.id().clone()));
+            app.attempt.asks.remove(&key);
+            self.changes.orders.insert(node.key);
+        } else {
+            container.label = app.label_index(&demand.label);
+            app.attempt.mailbox.granted.insert(id);
+            self.changes.news.insert(app.id);
+        }
+        app.containers.insert(id, container);
+        self.books.post_used(app, node.partition(), size, Sign::Plus);
+        node.used += size;
+        node.containers.insert(id);
+        self.changes.nodes.insert(node.key);
+        self.stored.totals.granted += 1;
+        self.trim_reservations(attempt.app, key, still_wanted);
+    }
+
+    /// Orders a granted container started. A repeat, or one for an ended container, does nothing.
+    pub(super) fn launch(&mut self, app: AppId, id: ContainerId, launch: Bytes) {
+        let app = self.stored.apps.get_mut(&app);
+        let Some(container) = app.and_then(|app| app.containers.get_mut(&id)) else { return };
+        if container.phase == Phase::Granted {
+            container.phase = Phase::Starting(launch);
+            self.changes.orders.insert(container.node);
+        }
+    }
+
+    /// Records that a node has started a container. False if it is not a live one of that node.
+    pub(super) fn mark_running(&mut self, id: ContainerId, node: NodeKey) -> bool {
+        let Some(app) = self.stored.apps.get_mut(&id.app()) else { return false };
+        let Some(container) = app.containers.get_mut(&id).filter(|c| c.node == node) else {
+            return false;
+        };
+        if container.phase != Phase::Running {
+            container.phase = Phase::Running;
+            app.visited.insert(node);
+            self.stored.totals.started += 1;
+        }
+        true
+    }
+
+    /// Ends a container that its node may still be running.
+    pub(super) fn abort_container(&mut self, exit: Exit) {
+        if let Some(container) = self.container(exit.container) {
+            self.changes.orders.insert(container.node);
+            self.end_container(exit);
+        }
+    }
+
+    /// Ends a container, and lets its application know.
+    pub(super) fn end_container(&mut self, exit: Exit) {
+        let id = exit.container;
+        let Some(container) = self.remove_container(id) else { return };
+        if container.is_master() {
+            return self.master_exited(&exit);
+        }
+        let Some(app) = self.stored.apps.get_mut(&id.app()) else { return };
+        if !app.attempt.mailbox.granted.remove(&id) {
+            app.attempt.mailbox.exited.push(exit);
+            self.changes.news.insert(app.id);
+        } else if let Some(ask) = app.attempt.asks.get(&container.key)
+            && let Some(node) = self.stored.nodes.get(&container.node)
+        {
+            // The AM never heard of it and is still waiting, so ask again on its behalf.
+            let mut ask = ask.clone();
+            ask.give_back(node, container.level);
+            self.set_ask(id.app(), container.key, Some(ask));
+        }
+    }
+
+    /// Takes a container off the books, and tells nobody.
+    pub(super) fn remove_container(&mut self, id: ContainerId) -> Option<Container> {
+        let app = self.stored.apps.get_mut(&id.app())?;
+        let container = app.containers.remove(&id)?;
+        let held_ms = self.stored.now_ms.saturating_sub(container.granted_ms);
+        app.spent += container.size.times(held_ms);
+        app.doomed.remove(&id);
+        if let Some(used) = container.label.and_then(|i| app.labels.get_mut(usize::from(i))) {
+            used.lower(1, self.stored.serial);
+        }
+        // Its place in a fair order depends on what it uses.
+        if self.books.tree[app.leaf].config.app_order != AppOrder::Fifo {
+            self.changes.demand.insert(app.id);
+        }
+
+        let node = self.stored.nodes.get_mut(&container.node)?;
+        self.books.post_used(app, node.partition(), container.size, Sign::Minus);
+        let offer_shrinks = !node.is_active();
+        if offer_shrinks {
+            self.books.post_node(node, Sign::Minus);
+        }
+        node.used -= container.size;
+        if offer_shrinks {
+            self.books.post_node(node, Sign::Plus);
+        }
+        node.containers.remove(&id);
+        if let Some(reservation) = &mut node.reservation {
+            reservation.victims.remove(&id);
+        }
+        self.changes.nodes.insert(node.key);
+        Some(container)
+    }
+}

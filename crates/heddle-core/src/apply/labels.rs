@@ -1,0 +1,109 @@
+//! Changes to labels, mappings and rules, and their effect on live nodes.
+
+use std::sync::Arc;
+
+use crate::config::{LabelAccess, QueueConfig};
+use crate::model::NodeKey;
+use crate::{Label, LabelExpr, Labels, NodeTarget, Partition, Refusal, State};
+
+impl State {
+    pub(super) fn add_labels(&mut self, labels: &[Label]) -> Result<(), Refusal> {
+        self.labels_mut()?.add(labels)?;
+        for label in labels {
+            self.books.open(&label.name);
+        }
+        self.changes.everything = true;
+        // A node may have been reporting one of them all along.
+        self.settle_all_labels();
+        Ok(())
+    }
+
+    pub(super) fn remove_labels(&mut self, names: &[Partition]) -> Result<(), Refusal> {
+        for name in names {
+            if name.is_default() {
+                return Err(Refusal::label("the default partition cannot be removed"));
+            }
+            self.labels().require(name)?;
+            let users = self.references_to(name);
+            if !users.is_empty() {
+                return Err(Refusal::conflict(format!(
+                    "label '{name}' is still named by {}",
+                    users.join(", ")
+                )));
+            }
+        }
+        self.labels_mut()?.remove(names);
+        self.settle_all_labels();
+        self.replant(self.queues().clone());
+        Ok(())
+    }
+
+    /// Everything in the configuration and the rules that would dangle without `label`.
+    fn references_to(&self, label: &Partition) -> Vec<String> {
+        let names = |expr: &Option<LabelExpr>| expr.as_ref().is_some_and(|e| e.names(label));
+        let mentions = |queue: &QueueConfig| {
+            matches!(&queue.access, LabelAccess::Only(labels) if labels.contains(label))
+                || names(&queue.default_label)
+                || queue.partitions.contains_key(label)
+        };
+        let queues = self.queues().iter().filter(|queue| mentions(&queue.config));
+        let rules = self.labels().rules().iter().filter(|rule| rule.label == *label);
+        let settings = &self.settings().labels;
+        let defaults = [
+            (&settings.default_label, "the setting heddle.labels.default-expression"),
+            (&settings.am_default_label, "the default label for AMs"),
+        ];
+        (queues.map(|queue| format!("queue {}", queue.path)))
+            .chain(rules.map(|rule| format!("rule '{}'", rule.name)))
+            .chain(defaults.iter().filter(|(expr, _)| names(expr)).map(|(_, s)| s.to_string()))
+            .take(20)
+            .collect()
+    }
+
+    pub(super) fn map_nodes(
+        &mut self,
+        changes: &[(NodeTarget, Option<Partition>)],
+    ) -> Result<(), Refusal> {
+        self.labels_mut()?.map(changes)?;
+        let nodes = changes.iter().flat_map(|(target, _)| self.nodes_at(target));
+        for key in nodes.map(|node| node.key).collect::<Vec<_>>() {
+            self.settle_label(key);
+        }
+        Ok(())
+    }
+
+    pub(super) fn edit_rules(
+        &mut self,
+        edit: impl FnOnce(&mut Labels) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        edit(self.labels_mut()?)?;
+        self.settle_all_labels();
+        Ok(())
+    }
+
+    fn labels_mut(&mut self) -> Result<&mut Labels, Refusal> {
+        if !self.settings().labels.enabled {
+            return Err(Refusal::conflict(
+                "node labels are off: set yarn.node-labels.enabled to true",
+            ));
+        }
+        Ok(Arc::make_mut(&mut self.stored.labels))
+    }
+
+    pub(super) fn settle_all_labels(&mut self) {
+        for key in self.stored.nodes.keys().copied().collect::<Vec<_>>() {
+            self.settle_label(key);
+        }
+    }
+
+    pub(super) fn settle_label(&mut self, key: NodeKey) {
+        let Some(node) = self.node(key) else { return };
+        let spec = &node.spec;
+        let settings = &self.settings().labels;
+        let label =
+            self.labels().settle(settings, &spec.id, &spec.attributes, &spec.reported_label);
+        if label != node.label {
+            self.relabel(key, label);
+        }
+    }
+}

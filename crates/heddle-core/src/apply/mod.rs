@@ -1,0 +1,99 @@
+//! Recording decisions: the only code that changes the state.
+//!
+//! Every replica runs this on every entry, so it is pure and total: integer arithmetic, ordered
+//! iteration, time from the entry, and no panic on any input. A command is checked in full before
+//! its first change, so a refusal changes nothing. Policy belongs to `admit` and `plan`, which run
+//! on the leader alone; a change here changes what old logs mean.
+
+mod allocate;
+mod apps;
+mod asks;
+mod config;
+mod containers;
+mod labels;
+mod nodes;
+mod reservations;
+mod round;
+
+use std::collections::VecDeque;
+
+use crate::command::{Command, Entry, Outcome, Proposal};
+use crate::{Refusal, State, bounds};
+
+impl State {
+    /// Applies an entry that was committed in `term`, and gives each proposal's result.
+    pub fn apply(&mut self, term: u64, entry: Entry) -> Vec<Result<Outcome, Refusal>> {
+        if entry.term != term {
+            let void = Refusal::outdated("the leader changed while the request was under way");
+            return vec![Err(void); entry.proposals.len()];
+        }
+        self.stored.now_ms = self.stored.now_ms.max(entry.now_ms);
+        entry.proposals.into_iter().map(|proposal| self.consider(proposal)).collect()
+    }
+
+    fn consider(&mut self, proposal: Proposal) -> Result<Outcome, Refusal> {
+        if let Some(outcome) = proposal.request_id.as_ref().and_then(|id| self.outcome_of(id)) {
+            return Ok(outcome);
+        }
+        if proposal.epoch.is_some_and(|checked_in| checked_in != self.stored.epoch) {
+            return Err(Refusal::outdated("the queues changed while the request was under way"));
+        }
+        let outcome = self.execute(proposal.command)?;
+        self.stored.serial += 1;
+        if let Some(id) = proposal.request_id {
+            self.outcomes.insert(id.clone(), outcome);
+            let answered = &mut self.stored.answered;
+            if let Some((id, _)) =
+                push_bounded(answered, (id, outcome), bounds::REMEMBERED_REQUESTS)
+            {
+                self.outcomes.remove(&id);
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn execute(&mut self, command: Command) -> Result<Outcome, Refusal> {
+        match command {
+            Command::Found(founding) => self.found(*founding)?,
+            Command::Configure { config, summary } => self.configure(config, summary)?,
+
+            Command::AddLabels(labels) => self.add_labels(&labels)?,
+            Command::RemoveLabels(names) => self.remove_labels(&names)?,
+            Command::MapNodes(changes) => self.map_nodes(&changes)?,
+            Command::PutRule(rule) => self.edit_rules(|labels| labels.put_rule(rule))?,
+            Command::RemoveRule(name) => self.edit_rules(|labels| labels.remove_rule(&name))?,
+
+            Command::RegisterNode(spec) => self.register_node(*spec)?,
+            Command::ReportNode(report) => self.record_report(report),
+            Command::UnregisterNode { node, boot_id } => self.unregister_node(&node, boot_id),
+            Command::Drain { targets, timeout_ms } => self.drain(&targets, timeout_ms)?,
+            Command::Recommission(targets) => self.recommission(&targets)?,
+
+            Command::NewApplication => return self.issue_app_id().map(Outcome::Issued),
+            Command::Submit { app, spec, priority, seat } => {
+                self.submit(app, spec, priority, &seat)?;
+            }
+            Command::Kill { app, diagnostics } => self.kill(app, diagnostics),
+            Command::Move { app, seat } => self.move_app(app, &seat)?,
+            Command::SetPriority { app, priority } => self.set_priority(app, priority)?,
+
+            Command::RegisterMaster { attempt, tracking_url } => {
+                self.register_master(attempt, tracking_url)?;
+            }
+            Command::Allocate(allocation) => self.allocate(*allocation)?,
+            Command::FinishMaster { attempt, status, diagnostics } => {
+                self.finish_master(attempt, status, diagnostics)?;
+            }
+
+            Command::Round(steps) => steps.into_iter().for_each(|step| self.take_step(step)),
+            Command::Expire(overdue) => overdue.into_iter().for_each(|item| self.expire(item)),
+        }
+        Ok(Outcome::Done)
+    }
+}
+
+/// Appends to a history, and returns the oldest item if that made it too long.
+fn push_bounded<T>(history: &mut VecDeque<T>, item: T, bound: usize) -> Option<T> {
+    history.push_back(item);
+    if history.len() > bound { history.pop_front() } else { None }
+}

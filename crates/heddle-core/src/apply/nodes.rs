@@ -1,0 +1,214 @@
+//! Nodes joining, reporting, moving between partitions and leaving.
+
+use std::collections::BTreeSet;
+
+use super::push_bounded;
+use crate::books::Sign;
+use crate::command::NodeReport;
+use crate::model::{Departure, Drain, Exit, Node, NodeKey, NodeSpec, NodeState, exit_status};
+use crate::{NodeId, NodeLabel, NodeTarget, Refusal, Resources, State, bounds};
+
+impl State {
+    pub(super) fn register_node(&mut self, spec: NodeSpec) -> Result<(), Refusal> {
+        let mut drain = None;
+        let former = self.node_named(&spec.id);
+        let returning = former.is_some();
+        if let Some(former) = former {
+            if former.departure == Some(Departure::Decommissioned) {
+                return Err(Refusal::denied(format!(
+                    "node {} is decommissioned: recommission it before it registers again",
+                    spec.id
+                )));
+            }
+            if former.spec.boot_id == spec.boot_id {
+                return self.registered_node(&spec.id, spec.boot_id).map(drop);
+            }
+            drain = former.drain;
+            let key = former.key;
+            self.depart(key, Departure::Shutdown, "its worker restarted");
+            self.stored.departed.retain(|departed| *departed != key);
+            self.forget_node(key);
+        } else {
+            bounds::at_most(self.stored.nodes.len() + 1, bounds::NODES, "nodes")?;
+        }
+
+        self.stored.nodes_registered += 1;
+        let settings = self.settings();
+        let node = Node {
+            key: NodeKey(self.stored.nodes_registered),
+            total: settings.resource_types.resolve(&spec.capacity),
+            // Settled here, so that no placement and no query ever sees another label.
+            label: (self.labels()).settle(
+                &settings.labels,
+                &spec.id,
+                &spec.attributes,
+                &spec.reported_label,
+            ),
+            spec,
+            drain,
+            departure: None,
+            reservation: None,
+            used: Resources::ZERO,
+            containers: BTreeSet::new(),
+        };
+        let key = node.key;
+        self.books.post_node(&node, Sign::Plus);
+        self.node_keys.insert(node.id().clone(), key);
+        self.stored.nodes.insert(key, Box::new(node));
+        self.changes.nodes.insert(key);
+        if returning {
+            self.announce(key);
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_report(&mut self, report: NodeReport) {
+        let key = report.node;
+        if self.node(key).is_none_or(|node| node.departure.is_some()) {
+            return;
+        }
+        for id in report.started {
+            self.mark_running(id, key);
+        }
+        for exit in report.exited {
+            // A short container may be over before it was ever reported running.
+            if self.mark_running(exit.container, key) {
+                self.stored.totals.completed += 1;
+                self.end_container(exit);
+            }
+        }
+        if let Some(label) = report.reported_label {
+            self.edit_node(key, |node| node.spec.reported_label = label);
+            self.settle_label(key);
+        }
+        if let Some(health_report) = report.health_report {
+            if !health_report.is_empty() {
+                self.write_off(key, &format!("it is unhealthy: {health_report}"));
+            }
+            self.edit_node(key, |node| node.spec.health_report = health_report);
+        }
+    }
+
+    pub(super) fn unregister_node(&mut self, id: &NodeId, boot_id: u64) {
+        if let Ok(node) = self.registered_node(id, boot_id) {
+            self.depart(node.key, Departure::Shutdown, "it shut down");
+        }
+    }
+
+    pub(super) fn drain(
+        &mut self,
+        targets: &[NodeTarget],
+        timeout_ms: Option<u64>,
+    ) -> Result<(), Refusal> {
+        let deadline_ms = timeout_ms.map(|timeout| self.stored.now_ms.saturating_add(timeout));
+        for key in self.keys_at(targets)? {
+            self.edit_node(key, |node| node.drain = Some(Drain { deadline_ms }));
+            if timeout_ms == Some(0) {
+                self.decommission(key);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn recommission(&mut self, targets: &[NodeTarget]) -> Result<(), Refusal> {
+        for key in self.keys_at(targets)? {
+            self.edit_node(key, |node| {
+                node.drain = None;
+                if node.departure == Some(Departure::Decommissioned) {
+                    node.departure = Some(Departure::Shutdown);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn keys_at(&self, targets: &[NodeTarget]) -> Result<Vec<NodeKey>, Refusal> {
+        Ok(self.find_nodes(targets)?.iter().map(|node| node.key).collect())
+    }
+
+    pub(super) fn decommission(&mut self, key: NodeKey) {
+        if self.node(key).is_some_and(|node| node.drain.is_some()) {
+            self.depart(key, Departure::Decommissioned, "it was decommissioned");
+        }
+    }
+
+    pub(super) fn depart(&mut self, key: NodeKey, departure: Departure, why: &str) {
+        let Some(had_left) = self.node(key).map(|node| node.departure.is_some()) else { return };
+        if had_left && departure != Departure::Decommissioned {
+            return;
+        }
+        self.write_off(key, why);
+        self.edit_node(key, |node| node.departure = Some(departure));
+        self.changes.orders.insert(key);
+        if !had_left
+            && let Some(oldest) =
+                push_bounded(&mut self.stored.departed, key, bounds::DEPARTED_NODES)
+        {
+            self.forget_node(oldest);
+        }
+    }
+
+    /// Drops the record of a departed node, which counts for nothing in the books.
+    fn forget_node(&mut self, key: NodeKey) {
+        if let Some(node) = self.stored.nodes.remove(&key) {
+            self.node_keys.remove(node.id());
+        }
+    }
+
+    fn write_off(&mut self, key: NodeKey, why: &str) {
+        let Some(node) = self.node(key) else { return };
+        let diagnostics = format!("Container ended with node {}, because {why}", node.id());
+        for container in node.containers.clone() {
+            let diagnostics = diagnostics.clone();
+            self.abort_container(Exit { container, status: exit_status::ABORTED, diagnostics });
+        }
+    }
+
+    /// Moves a node to another partition, and its containers' charges with it.
+    pub(super) fn relabel(&mut self, key: NodeKey, label: NodeLabel) {
+        let Some(from) = self.node(key).map(|node| node.partition().clone()) else { return };
+        let to = label.partition.clone();
+        if from != to {
+            self.unreserve(key);
+            for id in self.stored.nodes.get(&key).iter().flat_map(|node| &node.containers) {
+                let Some(app) = self.stored.apps.get_mut(&id.app()) else { continue };
+                let Some(container) = app.containers.get(id) else { continue };
+                let size = container.size;
+                if container.is_master() {
+                    self.books.post_standing(app, Sign::Minus);
+                    app.attempt.am_partition = to.clone();
+                    self.books.post_standing(app, Sign::Plus);
+                }
+                self.books.post_used(app, &from, size, Sign::Minus);
+                self.books.post_used(app, &to, size, Sign::Plus);
+            }
+        }
+        self.edit_node(key, |node| node.label = label);
+    }
+
+    /// Changes a node, with everything that follows from a change of its state.
+    fn edit_node(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
+        let Some(node) = self.stored.nodes.get_mut(&key) else { return };
+        let before = node.as_update();
+        self.books.post_node(node, Sign::Minus);
+        edit(node);
+        self.books.post_node(node, Sign::Plus);
+        self.changes.nodes.insert(key);
+
+        let (after, is_active) = (node.as_update(), node.is_active());
+        if !is_active {
+            self.unreserve(key);
+        }
+        let has_left = |state| matches!(state, NodeState::Departed(_));
+        if after != before && !has_left(before.state) {
+            self.announce(key);
+        }
+    }
+
+    fn announce(&mut self, key: NodeKey) {
+        let Some(update) = self.node(key).map(Node::as_update) else { return };
+        push_bounded(&mut self.stored.node_updates, update, bounds::NODE_UPDATES);
+        self.stored.node_updates_so_far += 1;
+        self.changes.node_updates = true;
+    }
+}

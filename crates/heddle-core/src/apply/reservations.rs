@@ -1,0 +1,93 @@
+//! Room kept on a node for one ask, and the containers marked to make it.
+
+use std::collections::BTreeSet;
+
+use crate::books::Sign;
+use crate::command::Placement;
+use crate::model::{AskKey, NodeKey, Reservation};
+use crate::{AppId, ContainerId, State};
+
+impl State {
+    /// Reserves a node that has no reservation. The placement has been checked.
+    pub(super) fn reserve(
+        &mut self,
+        placement: &Placement,
+        count: u32,
+        mut victims: BTreeSet<ContainerId>,
+    ) {
+        let Some(app) = self.stored.apps.get_mut(&placement.attempt.app) else { return };
+        let Some(node) = self.stored.nodes.get_mut(&placement.node) else { return };
+        victims.retain(|victim| node.containers.contains(victim));
+        let reservation = Reservation {
+            app: app.id,
+            key: placement.key,
+            size: placement.size,
+            count,
+            victims: victims.clone(),
+            made_ms: self.stored.now_ms,
+        };
+        self.books.post_used(app, node.partition(), reservation.held(), Sign::Plus);
+        app.reserved_nodes.insert(node.key);
+        node.reservation = Some(reservation);
+        self.changes.nodes.insert(node.key);
+        self.changes.demand.insert(app.id);
+        self.warn(victims, true);
+    }
+
+    pub(super) fn unreserve(&mut self, key: NodeKey) {
+        self.shrink_reservation(key, u32::MAX);
+    }
+
+    /// Lowers a reservation's count. At zero the node is free again and the victims are spared.
+    pub(super) fn shrink_reservation(&mut self, key: NodeKey, by: u32) {
+        let Some(node) = self.stored.nodes.get_mut(&key) else { return };
+        let Some(reservation) = &mut node.reservation else { return };
+        let Some(app) = self.stored.apps.get_mut(&reservation.app) else { return };
+        let by = by.min(reservation.count);
+        reservation.count -= by;
+        let freed = reservation.size.times(by.into());
+        self.books.post_used(app, &node.label.partition, freed, Sign::Minus);
+        self.changes.nodes.insert(key);
+        self.changes.demand.insert(app.id);
+        if let Some(ended) = node.reservation.take_if(|reservation| reservation.count == 0) {
+            app.reserved_nodes.remove(&key);
+            self.warn(ended.victims, false);
+        }
+    }
+
+    /// Keeps room for at most `keep` containers of an ask.
+    pub(super) fn trim_reservations(&mut self, app: AppId, ask: AskKey, mut keep: u32) {
+        for (node, count) in self.reservations_of(app, ask).collect::<Vec<_>>() {
+            if count > keep {
+                self.shrink_reservation(node, count - keep);
+            }
+            keep = keep.saturating_sub(count);
+        }
+    }
+
+    /// The nodes reserved for an ask, each with its count of containers.
+    pub(crate) fn reservations_of(
+        &self,
+        app: AppId,
+        ask: AskKey,
+    ) -> impl Iterator<Item = (NodeKey, u32)> {
+        let nodes = self.live_app(app).into_iter().flat_map(|app| &app.reserved_nodes);
+        nodes.filter_map(move |&key| {
+            let reservation = self.node(key)?.reservation.as_ref()?;
+            (reservation.key == ask).then_some((key, reservation.count))
+        })
+    }
+
+    fn warn(&mut self, victims: BTreeSet<ContainerId>, doomed: bool) {
+        for victim in victims {
+            let Some(app) = self.stored.apps.get_mut(&victim.app()) else { continue };
+            if doomed {
+                app.doomed.insert(victim);
+            } else {
+                app.doomed.remove(&victim);
+            }
+            app.attempt.mailbox.warnings_changed = true;
+            self.changes.news.insert(app.id);
+        }
+    }
+}

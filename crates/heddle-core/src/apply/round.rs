@@ -1,0 +1,95 @@
+//! The leader's own decisions. Other entries can commit between deciding and recording, so each is
+//! checked again, and skipped if it no longer holds.
+
+use crate::books::Sign;
+use crate::command::{Overdue, Placement, Step};
+use crate::model::{Departure, Exit, Level, Node, Phase, exit_status};
+use crate::{AttemptId, ContainerId, State};
+
+impl State {
+    pub(super) fn take_step(&mut self, step: Step) {
+        match step {
+            Step::Activate(attempt) => self.activate(attempt),
+            Step::Place(placement) => {
+                let Some((node, level)) = self.recheck(&placement) else { return };
+                let for_another = node.reservation.as_ref().is_some_and(|reservation| {
+                    (reservation.app, reservation.key) != (placement.attempt.app, placement.key)
+                });
+                if !for_another && self.settings().calculator.fits(placement.size, node.free()) {
+                    self.shrink_reservation(placement.node, 1);
+                    self.place(&placement, level);
+                }
+            }
+            Step::Reserve { placement, count, victims } => {
+                let Some((node, _)) = self.recheck(&placement) else { return };
+                let (app, key) = (placement.attempt.app, placement.key);
+                let wanted = self.live_app(app).and_then(|app| app.attempt.asks.get(&key));
+                let reserved: u32 = self.reservations_of(app, key).map(|(_, count)| count).sum();
+                let unreserved = wanted.map_or(0, |ask| ask.count.saturating_sub(reserved));
+                if node.reservation.is_none() && (1..=unreserved).contains(&count) {
+                    self.reserve(&placement, count, victims);
+                }
+            }
+            Step::Unreserve { node, count } => self.shrink_reservation(node, count),
+            Step::Preempt(victim) => self.preempt(victim),
+        }
+    }
+
+    /// The node and its closeness to the ask, if both are still as the planner saw them.
+    fn recheck(&self, placement: &Placement) -> Option<(&Node, Level)> {
+        let app = self.live_app(placement.attempt.app)?;
+        let ask = app.attempt.asks.get(&placement.key)?;
+        let node = self.node(placement.node)?;
+        let partition = &placement.partition;
+        let may_enter = ask.label.names(partition)
+            || (ask.label.is_unlabelled() && self.labels().lends(partition));
+        let holds = app.attempt.id() == placement.attempt
+            && app.attempt.activated
+            && ask.count > 0
+            && ask.size == placement.size
+            && may_enter
+            && node.is_active()
+            && node.partition() == partition
+            && !node.is_in(&app.attempt.blacklist);
+        ask.level(node).filter(|_| holds).map(|level| (node, level))
+    }
+
+    fn activate(&mut self, attempt: AttemptId) {
+        let Some(app) = self.stored.apps.get_mut(&attempt.app) else { return };
+        if app.attempt.id() == attempt {
+            self.books.post_standing(app, Sign::Minus);
+            app.attempt.activated = true;
+            self.books.post_standing(app, Sign::Plus);
+            self.changes.demand.insert(app.id);
+            self.changes.leaves.insert(app.leaf);
+        }
+    }
+
+    fn preempt(&mut self, container: ContainerId) {
+        if self.live_app(container.app()).is_some_and(|app| app.doomed.contains(&container)) {
+            let diagnostics = "Container preempted by scheduler".into();
+            self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
+        }
+    }
+
+    pub(super) fn expire(&mut self, overdue: Overdue) {
+        match overdue {
+            Overdue::SilentNode(node) => self.depart(node, Departure::Lost, "it stopped answering"),
+            Overdue::SilentMaster(attempt) => {
+                self.fail_attempt(attempt, "its AM stopped answering".into(), true);
+            }
+            Overdue::UnstartedContainer(container) => {
+                if self.container(container).is_some_and(|c| c.phase != Phase::Running) {
+                    let diagnostics = "Container expired since it was unused".into();
+                    let status = exit_status::ABORTED;
+                    self.abort_container(Exit { container, status, diagnostics });
+                }
+            }
+            Overdue::Lifetime(app) => {
+                self.kill(app, "Application was killed for exceeding its lifetime".into());
+            }
+            Overdue::DrainedNode(node) => self.decommission(node),
+            Overdue::IdleQueue(path) => self.remove_idle_queue(&path),
+        }
+    }
+}

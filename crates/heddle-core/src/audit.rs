@@ -1,0 +1,91 @@
+//! The invariants that hold after every entry, whatever was in it.
+
+use std::collections::BTreeMap;
+
+use crate::State;
+use crate::model::{App, Node};
+
+impl State {
+    /// Describes each broken invariant. It rebuilds the books, so it takes as long as a restore.
+    pub fn audit(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        let rebuilt = Self::restore(self.stored.clone());
+        if let Some(figure) = self.books.difference(&rebuilt.books) {
+            faults.push(format!("the books do not add up for {figure}"));
+        }
+        if (&self.node_keys, &self.outcomes) != (&rebuilt.node_keys, &rebuilt.outcomes) {
+            faults.push("an index of nodes or requests is out of step".into());
+        }
+        for node in self.stored.nodes.values() {
+            let checks = self.node_invariants(node, rebuilt.node(node.key));
+            let broken = checks.into_iter().filter(|(holds, _)| !holds);
+            faults.extend(broken.map(|(_, fault)| format!("node {} {fault}", node.id())));
+        }
+        for app in self.live_apps() {
+            let checks = self.app_invariants(app, rebuilt.live_app(app.id));
+            let broken = checks.into_iter().filter(|(holds, _)| !holds);
+            faults.extend(broken.map(|(_, fault)| format!("{} {fault}", app.id)));
+        }
+        faults
+    }
+
+    fn node_invariants(&self, node: &Node, rebuilt: Option<&Node>) -> Vec<(bool, &'static str)> {
+        let spec = &node.spec;
+        let label = self.labels().settle(
+            &self.settings().labels,
+            &spec.id,
+            &spec.attributes,
+            &spec.reported_label,
+        );
+        let reservation_is_wanted = node.reservation.as_ref().is_none_or(|reservation| {
+            let ask = self
+                .live_app(reservation.app)
+                .and_then(|app| app.attempt.asks.get(&reservation.key));
+            let reserved: u32 =
+                self.reservations_of(reservation.app, reservation.key).map(|(_, n)| n).sum();
+            ask.is_some_and(|ask| {
+                ask.size == reservation.size && (1..=ask.count).contains(&reserved)
+            }) && reservation.victims.is_subset(&node.containers)
+                && node.is_active()
+        });
+        let may_run = node.departure.is_none() && node.is_healthy();
+        vec![
+            (rebuilt == Some(node), "has totals that its containers do not add up to"),
+            // Vcores and named resources may be over after a change of calculator; memory never.
+            (node.used.memory_mb() <= node.total.memory_mb(), "is overfilled"),
+            (may_run || node.containers.is_empty(), "is out of service but has containers"),
+            (node.label == label, "has a label that its sources do not give"),
+            (reservation_is_wanted, "has a reservation that no ask accounts for"),
+        ]
+    }
+
+    fn app_invariants(&self, app: &App, rebuilt: Option<&App>) -> Vec<(bool, &'static str)> {
+        let mut by_label = BTreeMap::<_, u64>::new();
+        for (_, ask) in app.attempt.waiting().filter(|_| !app.awaits_master()) {
+            *by_label.entry(app.label_index(&ask.label)).or_default() += u64::from(ask.count);
+        }
+        for container in app.containers.values().filter(|container| !container.is_master()) {
+            *by_label.entry(container.label).or_default() += 1;
+        }
+        let counted = (0..).zip(&app.labels).filter(|(_, used)| used.containers > 0);
+        let counted: BTreeMap<_, _> = counted.map(|(i, used)| (Some(i), used.containers)).collect();
+
+        let masters = app.containers.iter().filter(|(_, container)| container.is_master());
+        let master = app.attempt.record.master.as_ref().map(|(id, _)| id);
+        let undelivered = &app.attempt.mailbox.granted;
+        vec![
+            (rebuilt == Some(app), "has totals that its containers and asks do not add up to"),
+            (self.queues().at(&app.queue).is_some_and(|queue| queue.is_leaf), "is not in a leaf"),
+            (
+                app.containers.values().all(|c| self.node(c.node).is_some()),
+                "has a container on no node",
+            ),
+            (masters.map(|(id, _)| id).eq(master), "has an AM other than its attempt's"),
+            (
+                undelivered.iter().all(|id| app.containers.contains_key(id)),
+                "would be told of an ended grant",
+            ),
+            (by_label == counted, "miscounts its containers by label"),
+        ]
+    }
+}

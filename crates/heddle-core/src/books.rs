@@ -1,0 +1,254 @@
+//! Running totals per partition, queue and user. They are derived from the nodes and applications,
+//! never stored, and looked up but never iterated by `apply`.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
+
+use crate::config::Settings;
+use crate::model::{App, Node};
+use crate::{Entitlement, Name, Partition, QueueIx, QueueTree, Resources};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    /// Reservations included.
+    pub used: Resources,
+    pub pending: Resources,
+    pub am_used: Resources,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AppCounts {
+    pub active: u32,
+    /// Not yet activated.
+    pub waiting: u32,
+    /// Active, with an ask outstanding.
+    pub(crate) asking: u32,
+}
+
+impl AppCounts {
+    pub fn total(&self) -> u32 {
+        self.active + self.waiting
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Sign {
+    Plus,
+    Minus,
+}
+
+impl Sign {
+    fn shift(self, total: &mut Resources, amount: Resources) {
+        *total = if self == Self::Plus { *total + amount } else { *total - amount };
+    }
+
+    fn count(self, total: &mut u32, counts: bool) {
+        let step = i32::from(counts);
+        *total = total.saturating_add_signed(if self == Self::Plus { step } else { -step });
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PartitionBooks {
+    pub total: Resources,
+    pub active_nodes: u32,
+    /// How many active nodes there are of each size.
+    node_sizes: FxHashMap<Resources, u32>,
+    /// A parent's covers its subtree.
+    queues: FxHashMap<QueueIx, Usage>,
+    users: FxHashMap<(QueueIx, Name), Usage>,
+    /// Worked out on first use after each change of `total`, so a storm of nodes costs one pass.
+    entitlements: OnceLock<Vec<Entitlement>>,
+}
+
+impl PartitionBooks {
+    pub(crate) fn queue(&self, queue: QueueIx) -> Usage {
+        self.queues.get(&queue).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> Usage {
+        self.users.get(&(leaf, user.clone())).copied().unwrap_or_default()
+    }
+
+    /// Whether any active node could hold `need` if it were empty.
+    pub(crate) fn has_node_for(&self, need: Resources) -> bool {
+        self.node_sizes.keys().any(|size| need.fits_in(size))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Books {
+    pub tree: QueueTree,
+    partitions: FxHashMap<Partition, PartitionBooks>,
+    pub active_nodes: u32,
+    /// By queue; a parent's covers its subtree.
+    apps: Vec<AppCounts>,
+    /// By leaf. Ordered, because limits sum floats over it.
+    leaf_users: Vec<BTreeMap<Name, AppCounts>>,
+    cluster_users: FxHashMap<Name, AppCounts>,
+}
+
+impl Books {
+    pub(crate) fn new(tree: QueueTree) -> Self {
+        let queues = tree.iter().len();
+        Self {
+            tree,
+            partitions: FxHashMap::default(),
+            active_nodes: 0,
+            apps: vec![AppCounts::default(); queues],
+            leaf_users: vec![BTreeMap::new(); queues],
+            cluster_users: FxHashMap::default(),
+        }
+    }
+
+    /// Gives a partition its page, which it needs for its entitlements even while it has no nodes.
+    pub(crate) fn open(&mut self, partition: &Partition) -> &mut PartitionBooks {
+        self.partitions.entry(partition.clone()).or_default()
+    }
+
+    pub(crate) fn partition(&self, partition: &Partition) -> Option<&PartitionBooks> {
+        self.partitions.get(partition)
+    }
+
+    pub(crate) fn entitlements<'a>(
+        &self,
+        settings: &Settings,
+        partition: &Partition,
+        page: &'a PartitionBooks,
+    ) -> &'a [Entitlement] {
+        page.entitlements.get_or_init(|| self.tree.entitlements(settings, partition, page.total))
+    }
+
+    pub(crate) fn apps(&self, queue: QueueIx) -> AppCounts {
+        self.apps[queue.index()]
+    }
+
+    pub(crate) fn leaf_users(&self, leaf: QueueIx) -> &BTreeMap<Name, AppCounts> {
+        &self.leaf_users[leaf.index()]
+    }
+
+    pub(crate) fn user_apps(&self, user: &Name) -> AppCounts {
+        self.cluster_users.get(user).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn post_node(&mut self, node: &Node, sign: Sign) {
+        sign.count(&mut self.active_nodes, node.is_active());
+        let page = self.open(node.partition());
+        sign.shift(&mut page.total, node.offered());
+        sign.count(&mut page.active_nodes, node.is_active());
+        edit(&mut page.node_sizes, node.total, |count| sign.count(count, node.is_active()));
+        page.entitlements.take();
+    }
+
+    /// Enters or removes everything that an application counts for.
+    pub(crate) fn post_app(&mut self, app: &App, sign: Sign) {
+        self.post_standing(app, sign);
+        for (partition, used) in &app.used {
+            self.post(app, partition, |usage| sign.shift(&mut usage.used, *used));
+        }
+        for (_, ask) in app.attempt.waiting() {
+            self.post_pending(app, ask.label.first(), ask.pending(), sign);
+        }
+    }
+
+    /// Enters or removes what depends on an application's activation: its counts and its AM.
+    pub(crate) fn post_standing(&mut self, app: &App, sign: Sign) {
+        let activated = app.attempt.activated;
+        self.count(app, |counts| {
+            sign.count(&mut counts.active, activated);
+            sign.count(&mut counts.waiting, !activated);
+            sign.count(&mut counts.asking, app.is_asking());
+        });
+        if activated {
+            let charge = app.spec.am_charge;
+            self.post(app, &app.attempt.am_partition, |usage| {
+                sign.shift(&mut usage.am_used, charge)
+            });
+        }
+    }
+
+    pub(crate) fn post_asking(&mut self, app: &App, sign: Sign) {
+        self.count(app, |counts| sign.count(&mut counts.asking, true));
+    }
+
+    pub(crate) fn post_used(
+        &mut self,
+        app: &mut App,
+        partition: &Partition,
+        amount: Resources,
+        sign: Sign,
+    ) {
+        let used = app.used.entry(partition.clone()).or_default();
+        sign.shift(used, amount);
+        if used.is_zero() {
+            app.used.remove(partition);
+        }
+        self.post(app, partition, |usage| sign.shift(&mut usage.used, amount));
+    }
+
+    pub(crate) fn post_pending(
+        &mut self,
+        app: &App,
+        partition: &Partition,
+        amount: Resources,
+        sign: Sign,
+    ) {
+        self.post(app, partition, |usage| sign.shift(&mut usage.pending, amount));
+    }
+
+    fn post(&mut self, app: &App, partition: &Partition, change: impl Fn(&mut Usage)) {
+        let page = self.partitions.entry(partition.clone()).or_default();
+        edit(&mut page.users, (app.leaf, app.user().clone()), &change);
+        for queue in self.tree.lineage(app.leaf) {
+            edit(&mut page.queues, queue.ix, &change);
+        }
+    }
+
+    fn count(&mut self, app: &App, change: impl Fn(&mut AppCounts)) {
+        for queue in self.tree.lineage(app.leaf) {
+            change(&mut self.apps[queue.ix.index()]);
+        }
+        edit(&mut self.cluster_users, app.user().clone(), &change);
+        let users = &mut self.leaf_users[app.leaf.index()];
+        let counts = users.entry(app.user().clone()).or_default();
+        change(counts);
+        if *counts == AppCounts::default() {
+            users.remove(app.user());
+        }
+    }
+
+    /// The first figure in which two sets of books differ.
+    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+        let blank = PartitionBooks::default();
+        for partition in self.partitions.keys().chain(other.partitions.keys()) {
+            let [a, b] = [self, other].map(|books| books.partition(partition).unwrap_or(&blank));
+            if (a.total, a.active_nodes, &a.node_sizes) != (b.total, b.active_nodes, &b.node_sizes)
+            {
+                return Some(format!("the nodes of {partition}"));
+            }
+            if (&a.queues, &a.users) != (&b.queues, &b.users) {
+                return Some(format!("the use of {partition}"));
+            }
+        }
+        let [a, b] = [self, other].map(|books| {
+            (books.active_nodes, &books.apps, &books.leaf_users, &books.cluster_users)
+        });
+        (a != b).then(|| "the counts of nodes or applications".into())
+    }
+}
+
+/// Changes a map's entry, and drops it if that leaves it at zero.
+fn edit<K: Hash + Eq + Clone, V: Default + PartialEq>(
+    map: &mut FxHashMap<K, V>,
+    key: K,
+    change: impl Fn(&mut V),
+) {
+    let value = map.entry(key.clone()).or_default();
+    change(value);
+    if *value == V::default() {
+        map.remove(&key);
+    }
+}

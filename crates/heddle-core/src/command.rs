@@ -1,0 +1,217 @@
+//! What the log holds.
+//!
+//! These types are stored with bincode, which is not self-describing: add variants only at the end
+//! of an enum, and never add, drop or reorder a field. `tests/formats.rs` holds samples.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Config;
+use crate::model::{AppSpec, Ask, AskKey, Exit, FinalStatus, NodeKey, NodeSpec};
+use crate::{
+    AppId, AttemptId, ContainerId, Label, Name, NodeId, NodeTarget, Partition, Resources, Rule,
+};
+
+/// One log entry: the commands that were waiting when the leader last wrote.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The term in which the leader checked or planned these. In any other they are void, since
+    /// another leader may have acted in between.
+    pub term: u64,
+    /// The leader's wall clock. `apply` knows no other time.
+    pub now_ms: u64,
+    pub proposals: Vec<Proposal>,
+}
+
+/// A command, and the conditions under which it still holds when its turn comes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    pub command: Command,
+    /// A repeat of a request that has succeeded has no second effect.
+    pub request_id: Option<Name>,
+    /// For a command that was checked or planned against the queues: their epoch at the time.
+    pub epoch: Option<u64>,
+}
+
+impl From<Command> for Proposal {
+    fn from(command: Command) -> Self {
+        Self { command, request_id: None, epoch: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    Found(Box<Founding>),
+    Configure {
+        config: Arc<Config>,
+        summary: String,
+    },
+
+    AddLabels(Vec<Label>),
+    RemoveLabels(Vec<Partition>),
+    MapNodes(Vec<(NodeTarget, Option<Partition>)>),
+    PutRule(Rule),
+    RemoveRule(Name),
+
+    RegisterNode(Box<NodeSpec>),
+    ReportNode(NodeReport),
+    UnregisterNode {
+        node: NodeId,
+        boot_id: u64,
+    },
+    Drain {
+        targets: Vec<NodeTarget>,
+        timeout_ms: Option<u64>,
+    },
+    Recommission(Vec<NodeTarget>),
+
+    NewApplication,
+    Submit {
+        app: AppId,
+        spec: Arc<AppSpec>,
+        priority: i32,
+        seat: Seat,
+    },
+    Kill {
+        app: AppId,
+        diagnostics: String,
+    },
+    Move {
+        app: AppId,
+        seat: Seat,
+    },
+    SetPriority {
+        app: AppId,
+        priority: i32,
+    },
+
+    RegisterMaster {
+        attempt: AttemptId,
+        tracking_url: String,
+    },
+    Allocate(Box<Allocation<Ask>>),
+    FinishMaster {
+        attempt: AttemptId,
+        status: FinalStatus,
+        diagnostics: String,
+    },
+
+    /// The planner's decisions. Each step is checked again, and skipped if it no longer holds.
+    Round(Vec<Step>),
+    /// What the leader's timers found overdue.
+    Expire(Vec<Overdue>),
+}
+
+/// What a new cluster starts with. Only the first one has any effect.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Founding {
+    pub config: Config,
+    pub labels: Vec<Label>,
+    pub mappings: Vec<(NodeTarget, Partition)>,
+    pub rules: Vec<Rule>,
+}
+
+/// A place in a leaf queue. The limits travel with it because only `apply` knows the final counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    /// The leaf's full path. It is created if a template allows.
+    pub queue: Name,
+    pub queue_max_apps: u32,
+    pub user_max_apps: u32,
+}
+
+/// The news in a heartbeat. A heartbeat without any never reaches the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeReport {
+    pub node: NodeKey,
+    pub started: Vec<ContainerId>,
+    pub exited: Vec<Exit>,
+    pub health_report: Option<String>,
+    pub reported_label: Option<Partition>,
+}
+
+/// An allocate call, with its asks as the AM sent them or as the leader resolved them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation<A> {
+    pub attempt: AttemptId,
+    pub response_id: u32,
+    pub asks: Vec<(AskKey, A)>,
+    pub launches: Vec<(ContainerId, Bytes)>,
+    pub releases: Vec<ContainerId>,
+    pub blacklist_add: Vec<Name>,
+    pub blacklist_remove: Vec<Name>,
+    pub progress_percent: u8,
+}
+
+impl<A> Allocation<A> {
+    /// A call that changes nothing.
+    pub fn poll(attempt: AttemptId, response_id: u32) -> Self {
+        Self {
+            attempt,
+            response_id,
+            asks: Vec::new(),
+            launches: Vec::new(),
+            releases: Vec::new(),
+            blacklist_add: Vec::new(),
+            blacklist_remove: Vec::new(),
+            progress_percent: 0,
+        }
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !(self.asks.is_empty()
+            && self.launches.is_empty()
+            && self.releases.is_empty()
+            && self.blacklist_add.is_empty()
+            && self.blacklist_remove.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Activate(AttemptId),
+    Place(Placement),
+    /// Keeps the node for `count` containers of the ask, and warns the victims' AMs.
+    Reserve {
+        placement: Placement,
+        count: u32,
+        victims: BTreeSet<ContainerId>,
+    },
+    /// Lowers the count of the node's reservation. At zero its victims are spared.
+    Unreserve {
+        node: NodeKey,
+        count: u32,
+    },
+    /// Kills a container, if it is still the victim of a reservation.
+    Preempt(ContainerId),
+}
+
+/// One container for an ask, with the facts on which the planner chose its node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub attempt: AttemptId,
+    pub key: AskKey,
+    pub size: Resources,
+    pub node: NodeKey,
+    pub partition: Partition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Overdue {
+    SilentNode(NodeKey),
+    SilentMaster(AttemptId),
+    UnstartedContainer(ContainerId),
+    Lifetime(AppId),
+    DrainedNode(NodeKey),
+    IdleQueue(Name),
+}
+
+/// The result of a command that took effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Issued(AppId),
+}

@@ -1,0 +1,297 @@
+//! The capacity scheduler's limits in one partition: queue, user and AM limits, and headroom.
+//!
+//! The planner, headroom and `explain` all ask the same [`Tally`], so they cannot disagree.
+
+use rustc_hash::FxHashMap;
+
+use crate::books::{PartitionBooks, Usage};
+use crate::explain::Blocker;
+use crate::{Calculator, Entitlement, Fraction, Name, Partition, QueueIx, Resources, State};
+
+/// Whether demand is in its own partition, or borrowing a non-exclusive one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Own,
+    Borrow,
+}
+
+/// One partition's books, with the decisions of the round under way pencilled in.
+#[derive(Clone)]
+pub(crate) struct Tally<'s> {
+    state: &'s State,
+    pub partition: Partition,
+    pub total: Resources,
+    pub page: &'s PartitionBooks,
+    entitlements: &'s [Entitlement],
+    calculator: Calculator,
+    /// The minimum allocation.
+    step: Resources,
+
+    queues: FxHashMap<QueueIx, Usage>,
+    users: FxHashMap<(QueueIx, Name), Usage>,
+    /// Applications that have had their last ask met in this round.
+    satisfied: FxHashMap<(QueueIx, Name), u32>,
+    crowds: FxHashMap<QueueIx, Crowd>,
+    /// Room under a parent that is kept for a child which was passed over.
+    withheld: FxHashMap<QueueIx, Resources>,
+}
+
+/// The sums over a leaf's users that the user limit needs.
+#[derive(Clone, Copy, Default)]
+struct Crowd {
+    active_weight: Fraction,
+    active_used: Resources,
+    dominant_shares: f64,
+}
+
+impl State {
+    /// `None` for a partition that does not exist.
+    pub(crate) fn tally(&self, partition: &Partition) -> Option<Tally<'_>> {
+        let page = self.books.partition(partition).filter(|_| self.labels().exists(partition))?;
+        let settings = self.settings();
+        Some(Tally {
+            state: self,
+            partition: partition.clone(),
+            total: page.total,
+            page,
+            entitlements: self.books.entitlements(settings, partition, page),
+            calculator: settings.calculator,
+            step: settings.minimum_allocation,
+            queues: FxHashMap::default(),
+            users: FxHashMap::default(),
+            satisfied: FxHashMap::default(),
+            crowds: FxHashMap::default(),
+            withheld: FxHashMap::default(),
+        })
+    }
+}
+
+impl<'s> Tally<'s> {
+    pub(crate) fn entitlement(&self, queue: QueueIx) -> &'s Entitlement {
+        &self.entitlements[queue.index()]
+    }
+
+    pub(crate) fn queue(&self, queue: QueueIx) -> Usage {
+        self.queues.get(&queue).copied().unwrap_or_else(|| self.page.queue(queue))
+    }
+
+    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> Usage {
+        let pencilled = self.users.get(&(leaf, user.clone())).copied();
+        pencilled.unwrap_or_else(|| self.page.user(leaf, user))
+    }
+
+    /// Pencils in a change to what a user holds in a leaf.
+    pub(crate) fn pencil(&mut self, leaf: QueueIx, user: &Name, change: impl Fn(&mut Usage)) {
+        for queue in self.state.queues().lineage(leaf) {
+            change(self.queues.entry(queue.ix).or_insert_with(|| self.page.queue(queue.ix)));
+        }
+        let before = self.user(leaf, user);
+        let mut after = before;
+        change(&mut after);
+        self.users.insert((leaf, user.clone()), after);
+
+        let is_active = self.is_active(leaf, user);
+        let growth = self.dominant_share(after.used) - self.dominant_share(before.used);
+        if let Some(crowd) = self.crowds.get_mut(&leaf) {
+            crowd.dominant_shares += growth;
+            if is_active {
+                crowd.active_used = crowd.active_used + after.used - before.used;
+            }
+        }
+    }
+
+    /// Pencils in that one of the user's applications wants nothing more.
+    pub(crate) fn satisfy(&mut self, leaf: QueueIx, user: &Name) {
+        *self.satisfied.entry((leaf, user.clone())).or_default() += 1;
+        if !self.is_active(leaf, user) {
+            self.crowds.remove(&leaf);
+        }
+    }
+
+    fn is_active(&self, leaf: QueueIx, user: &Name) -> bool {
+        let asking = self.state.books.leaf_users(leaf).get(user).map_or(0, |apps| apps.asking);
+        asking > self.satisfied.get(&(leaf, user.clone())).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn dominant_share(&self, used: Resources) -> f64 {
+        self.calculator.shares(used, self.total).dominant()
+    }
+
+    /// The most that a queue may hold now: its maximum, or less if that is all its siblings leave.
+    pub(crate) fn limit(&self, queue: QueueIx) -> Resources {
+        let Some(parent) = self.state.queues()[queue].parent else { return self.total };
+        let withheld = self.withheld.get(&parent).copied().unwrap_or_default();
+        let left = self.limit(parent) + self.queue(queue).used - self.queue(parent).used - withheld;
+        left.least(self.entitlement(queue).maximum).round_down(self.step)
+    }
+
+    pub(crate) fn check_queue(&self, leaf: QueueIx, size: Resources) -> Result<(), Blocker> {
+        if self.calculator.fits(size, self.limit(leaf) - self.queue(leaf).used) {
+            return Ok(());
+        }
+        // Name the highest queue that binds: raising a maximum below it would change nothing.
+        let lineage = self.state.queues().lineage(leaf).filter(|queue| queue.parent.is_some());
+        let binding = lineage.filter(|queue| {
+            let maximum = self.entitlement(queue.ix).maximum;
+            !self.calculator.fits(size, maximum.round_down(self.step) - self.queue(queue.ix).used)
+                && !self.total.fits_in(&maximum)
+        });
+        Err(match binding.last() {
+            Some(queue) => Blocker::QueueMaximum {
+                queue: queue.path.clone(),
+                maximum: self.entitlement(queue.ix).maximum,
+                used: self.queue(queue.ix).used,
+            },
+            None => self.partition_full(),
+        })
+    }
+
+    pub(crate) fn partition_full(&self) -> Blocker {
+        Blocker::PartitionFull { total: self.total, used: self.queue(QueueIx::ROOT).used }
+    }
+
+    /// Keeps the room that `leaf` has so far for a container that needs more, so that queues behind
+    /// it cannot starve it with small ones. Room that its own maximum would deny it is not kept.
+    pub(crate) fn withhold(&mut self, leaf: QueueIx, size: Resources) -> bool {
+        let used = self.queue(leaf).used;
+        let maximum = self.entitlement(leaf).maximum.round_down(self.step);
+        let room = self.calculator.counted(size.least(self.limit(leaf) - used));
+        if room.is_zero() || !self.calculator.fits(size, maximum - used) {
+            return false;
+        }
+        for ancestor in self.state.queues().lineage(leaf).skip(1) {
+            *self.withheld.entry(ancestor.ix).or_default() += room;
+        }
+        true
+    }
+
+    /// The user limit of a user with weight 1.
+    pub(crate) fn base_user_limit(&mut self, leaf: QueueIx, mode: Mode) -> Resources {
+        let (calculator, total, step) = (self.calculator, self.total, self.step);
+        let config = &self.state.queues()[leaf].config;
+        let entitlement = self.entitlement(leaf);
+        let guarantee = calculator.larger(entitlement.guaranteed, step, total);
+        let crowd = self.crowd(leaf);
+
+        let consumed = match calculator {
+            Calculator::Memory => self.queue(leaf).used,
+            // Less a hair, so that float error cannot round a whole multiple up by a step.
+            Calculator::Dominant => {
+                total.map(|amount| (amount as f64 * crowd.dominant_shares - 1e-6).ceil() as u64)
+            }
+        };
+        let consumed = consumed.round_up(step);
+        let current = match calculator.exceeds(guarantee, consumed, total) {
+            true => guarantee,
+            false => consumed + step,
+        };
+        let per_weight = Fraction::ONE.over(crowd.active_weight);
+        let even = (crowd.active_used + step).map(|amount| per_weight.ceil_of(amount));
+        let floor = current.map(|amount| config.minimum_user_limit.ceil_of(amount));
+        let cap = match (mode, config.user_limit_factor) {
+            (Mode::Borrow, _) => total,
+            (Mode::Own, Some(factor)) if !entitlement.guaranteed.is_zero() => {
+                guarantee.scaled(factor)
+            }
+            (Mode::Own, _) => entitlement.maximum.round_down(step),
+        };
+        calculator.smaller(calculator.larger(even, floor, total), cap, total).round_up(step)
+    }
+
+    fn crowd(&mut self, leaf: QueueIx) -> Crowd {
+        if let Some(crowd) = self.crowds.get(&leaf) {
+            return *crowd;
+        }
+        let config = &self.state.queues()[leaf].config;
+        let mut crowd = Crowd::default();
+        for user in self.state.books.leaf_users(leaf).keys() {
+            let used = self.user(leaf, user).used;
+            crowd.dominant_shares += self.dominant_share(used);
+            if self.is_active(leaf, user) {
+                crowd.active_weight = crowd.active_weight.plus(config.user_weight(user));
+                crowd.active_used += used;
+            }
+        }
+        self.crowds.insert(leaf, crowd);
+        crowd
+    }
+
+    fn user_limit(&self, leaf: QueueIx, user: &Name, base: Resources) -> Resources {
+        base.scaled(self.state.queues()[leaf].config.user_weight(user)).round_down(self.step)
+    }
+
+    /// As in stock YARN, the size of the ask plays no part, so a user overshoots by one container.
+    pub(crate) fn check_user(
+        &self,
+        leaf: QueueIx,
+        user: &Name,
+        base: Resources,
+    ) -> Result<(), Blocker> {
+        let (limit, used) = (self.user_limit(leaf, user, base), self.user(leaf, user).used);
+        match self.calculator.exceeds(used, limit, self.total) {
+            true => Err(Blocker::UserLimit { limit, used }),
+            false => Ok(()),
+        }
+    }
+
+    /// How much more the user could get in this partition.
+    pub(crate) fn headroom(&mut self, leaf: QueueIx, user: &Name, mode: Mode) -> Resources {
+        let base = self.base_user_limit(leaf, mode);
+        let of_user = self.user_limit(leaf, user, base) - self.user(leaf, user).used;
+        let of_queue = match mode {
+            Mode::Borrow => Resources::UNLIMITED,
+            Mode::Own if self.partition.is_default() => self.limit(leaf) - self.queue(leaf).used,
+            Mode::Own => self.entitlement(leaf).maximum - self.queue(leaf).used,
+        };
+        let free = self.total - self.queue(QueueIx::ROOT).used;
+        self.calculator.smaller(of_user.least(of_queue).round_down(self.step), free, self.total)
+    }
+
+    /// In the default partition it follows what the queue can grow to; on a label, its guarantee.
+    pub(crate) fn am_limit(&self, leaf: QueueIx) -> Resources {
+        let mut basis = self.entitlement(leaf).guaranteed;
+        if self.partition.is_default() {
+            basis = self.calculator.larger(basis, self.limit(leaf), self.total);
+        }
+        self.am_share(leaf, basis, Fraction::ONE)
+    }
+
+    pub(crate) fn user_am_limit(&self, leaf: QueueIx, user: &Name) -> Resources {
+        let config = &self.state.queues()[leaf].config;
+        let portion = config.user_limit_factor.map_or(Fraction::ONE, |factor| {
+            let users = self.state.books.leaf_users(leaf).values();
+            let competing = users.filter(|apps| apps.asking > 0 || apps.active == 0).count();
+            let even = Fraction::new(1, competing.max(1) as u64).max(config.minimum_user_limit);
+            even.times(config.user_weight(user)).min(Fraction::ONE).times(factor)
+        });
+        let own = self.am_share(leaf, self.entitlement(leaf).guaranteed, portion);
+        self.calculator.smaller(own, self.am_limit(leaf), self.total)
+    }
+
+    fn am_share(&self, leaf: QueueIx, of: Resources, portion: Fraction) -> Resources {
+        let share = self.state.queues()[leaf].config.am_fraction_in(&self.partition).times(portion);
+        of.map(|amount| share.round_of(amount)).round_up(self.step)
+    }
+
+    /// The first AM of a queue in a partition passes whatever its size.
+    pub(crate) fn check_am(
+        &self,
+        leaf: QueueIx,
+        user: &Name,
+        am: Resources,
+    ) -> Result<(), Blocker> {
+        let used = self.queue(leaf).am_used;
+        if used.is_zero() {
+            return Ok(());
+        }
+        let limit = self.am_limit(leaf);
+        if !self.calculator.fits(used + am, limit) {
+            return Err(Blocker::QueueAmLimit { limit, used });
+        }
+        let (limit, used) = (self.user_am_limit(leaf, user), self.user(leaf, user).am_used);
+        if !self.calculator.fits(used + am, limit) {
+            return Err(Blocker::UserAmLimit { limit, used });
+        }
+        Ok(())
+    }
+}

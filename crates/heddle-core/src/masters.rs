@@ -1,0 +1,165 @@
+//! The leader's side of an AM's calls: what needs the log, and what the reply says.
+
+use serde::{Deserialize, Serialize};
+
+use crate::admit::check_place;
+use crate::command::{Allocation, Command, Proposal};
+use crate::model::{App, Exit, Grant, Mailbox, NodeUpdate};
+use crate::request::AskRequest;
+use crate::{
+    AttemptId, ContainerId, LabelExpr, Name, Outlook, Refusal, ResourceTypes, Resources, State,
+    bounds,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MasterWelcome {
+    pub response_id: u32,
+    pub queue: QueueNotice,
+    pub application_label: Option<LabelExpr>,
+    pub minimum_allocation: Resources,
+    pub maximum_allocation: Resources,
+    /// Tasks kept from earlier attempts.
+    pub inherited: Vec<Grant>,
+    pub resource_types: ResourceTypes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueueNotice {
+    pub path: Name,
+    pub default_label: Option<LabelExpr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AllocateReply {
+    pub response_id: u32,
+    pub granted: Vec<Grant>,
+    pub exited: Vec<Exit>,
+    pub node_updates: Vec<NodeUpdate>,
+    pub preemption_warnings: Vec<ContainerId>,
+    pub moved: Option<QueueNotice>,
+    pub outlook: Outlook,
+    pub resource_types: ResourceTypes,
+}
+
+impl State {
+    pub fn welcome_master(&self, attempt: AttemptId) -> Result<MasterWelcome, Refusal> {
+        let app = self.registered_attempt(attempt)?;
+        let inherited = app.containers.iter().filter(|(id, _)| id.attempt != attempt);
+        Ok(MasterWelcome {
+            response_id: app.attempt.mailbox.response_id,
+            queue: self.queue_notice(app),
+            application_label: app.spec.label.clone(),
+            minimum_allocation: self.settings().minimum_allocation,
+            maximum_allocation: self.queues()[app.leaf].config.maximum_allocation,
+            inherited: inherited.filter_map(|(id, container)| self.grant(*id, container)).collect(),
+            resource_types: self.settings().resource_types.clone(),
+        })
+    }
+
+    /// The proposal for an allocate call, or `None` if it neither changes nor collects anything.
+    pub fn admit_allocate(
+        &self,
+        call: &Allocation<AskRequest>,
+    ) -> Result<Option<Proposal>, Refusal> {
+        let (app, is_repeat) = self.turn_of(call.attempt, call.response_id)?;
+        let mailbox = &app.attempt.mailbox;
+        let needs_entry = match is_repeat {
+            true => call.has_changes() && !mailbox.last.had_changes,
+            false => {
+                call.has_changes()
+                    || mailbox.has_news(self.stored.node_updates_so_far)
+                    || call.progress_percent != app.attempt.progress_percent
+            }
+        };
+        if !needs_entry {
+            return Ok(None);
+        }
+
+        bounds::at_most(call.asks.len(), bounds::ASKS_PER_ATTEMPT, "asks")?;
+        for (_, launch) in &call.launches {
+            bounds::at_most(launch.len(), bounds::LAUNCH_BYTES, "bytes of launch context")?;
+        }
+        let queue = &self.queues()[app.leaf];
+        let asks = call.asks.iter().map(|(key, request)| {
+            Ok((*key, self.resolve_ask(queue, request, app.spec.label.as_ref())?))
+        });
+        let places =
+            |names: &[Name]| names.iter().map(|n| check_place(n)).collect::<Result<_, _>>();
+        let resolved = Allocation {
+            attempt: call.attempt,
+            response_id: call.response_id,
+            asks: asks.collect::<Result<_, Refusal>>()?,
+            launches: call.launches.clone(),
+            releases: call.releases.clone(),
+            blacklist_add: places(&call.blacklist_add)?,
+            blacklist_remove: places(&call.blacklist_remove)?,
+            progress_percent: call.progress_percent,
+        };
+        let command = Command::Allocate(Box::new(resolved));
+        Ok(Some(if call.asks.is_empty() {
+            command.into()
+        } else {
+            self.against_these_queues(command)
+        }))
+    }
+
+    /// Whether a delivery has been committed for the call with this response id.
+    pub fn has_delivered(&self, attempt: AttemptId, response_id: u32) -> bool {
+        self.turn_of(attempt, response_id).is_ok_and(|(_, delivered)| delivered)
+    }
+
+    /// The reply to the call with this response id: its committed delivery, or else no news.
+    pub fn allocate_reply(
+        &self,
+        attempt: AttemptId,
+        response_id: u32,
+    ) -> Result<AllocateReply, Refusal> {
+        let (app, delivered) = self.turn_of(attempt, response_id)?;
+        let mailbox = &app.attempt.mailbox;
+        let news = if delivered { mailbox.last.clone() } else { Default::default() };
+
+        let kept = &self.stored.node_updates;
+        let oldest = self.stored.node_updates_so_far - kept.len() as u64;
+        let [from, to] = [news.node_updates.start, news.node_updates.end]
+            .map(|position| position.saturating_sub(oldest) as usize);
+        Ok(AllocateReply {
+            response_id: mailbox.response_id,
+            granted: news.granted,
+            exited: news.exited,
+            node_updates: kept.range(from..to).cloned().collect(),
+            preemption_warnings: app.doomed.iter().copied().collect(),
+            moved: news.moved.then(|| self.queue_notice(app)),
+            outlook: self.outlook(app),
+            resource_types: self.settings().resource_types.clone(),
+        })
+    }
+
+    fn queue_notice(&self, app: &App) -> QueueNotice {
+        let queue = &self.queues()[app.leaf];
+        QueueNotice { path: queue.path.clone(), default_label: queue.default_label.clone() }
+    }
+
+    pub(crate) fn registered_attempt(&self, attempt: AttemptId) -> Result<&App, Refusal> {
+        let app = self.live_attempt(attempt)?;
+        if !app.attempt.record.registered {
+            return Err(Refusal::conflict(format!("{attempt} has not registered")));
+        }
+        Ok(app)
+    }
+
+    /// The application, and whether the call with this response id already has its delivery.
+    pub(crate) fn turn_of(
+        &self,
+        attempt: AttemptId,
+        response_id: u32,
+    ) -> Result<(&App, bool), Refusal> {
+        let app = self.registered_attempt(attempt)?;
+        let expected = app.attempt.mailbox.response_id;
+        if response_id != expected && Mailbox::id_after(response_id) != expected {
+            return Err(Refusal::conflict(format!(
+                "{attempt} sent response id {response_id}, but the last reply's was {expected}"
+            )));
+        }
+        Ok((app, response_id != expected))
+    }
+}

@@ -1,0 +1,151 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, Attempt, AttemptRecord, Container, NodeKey};
+use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources};
+
+/// The parts of a submission that never change, with every default filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AppSpec {
+    pub name: String,
+    pub user: Name,
+    pub kind: Name,
+    pub tags: Vec<Name>,
+    pub label: Option<LabelExpr>,
+    /// `None` for an unmanaged AM.
+    pub master: Option<MasterSpec>,
+    /// What its AM counts for against AM limits.
+    pub am_charge: Resources,
+    pub max_attempts: u32,
+    pub lifetime_ms: Option<u64>,
+    pub keep_containers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MasterSpec {
+    pub ask: Ask,
+    pub launch: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct App {
+    pub id: AppId,
+    pub spec: Arc<AppSpec>,
+    /// The full path.
+    pub queue: Name,
+    pub priority: i32,
+    pub submitted_ms: u64,
+    pub ending: Option<Ending>,
+    pub attempt: Attempt,
+    pub earlier_attempts: Vec<AttemptRecord>,
+    pub(crate) failed_attempts: u32,
+    /// Hosts on which its AM has failed.
+    pub am_blacklist: BTreeSet<Name>,
+    pub containers: BTreeMap<ContainerId, Container>,
+    /// Every label expression that it has asked for tasks with.
+    pub(crate) labels: Vec<LabelUse>,
+    /// The nodes that it has run on, and that may hold its shuffle data.
+    pub(crate) visited: BTreeSet<NodeKey>,
+    /// Resource-milliseconds of its ended containers.
+    pub(crate) spent: Resources,
+
+    #[serde(skip)]
+    pub(crate) leaf: QueueIx,
+    /// Reservations included.
+    #[serde(skip)]
+    pub used: BTreeMap<Partition, Resources>,
+    /// The sum of its asks' counts.
+    #[serde(skip)]
+    pub(crate) outstanding: u64,
+    #[serde(skip)]
+    pub(crate) reserved_nodes: BTreeSet<NodeKey>,
+    /// Its containers that some reservation is going to preempt.
+    #[serde(skip)]
+    pub(crate) doomed: BTreeSet<ContainerId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LabelUse {
+    pub label: LabelExpr,
+    /// Containers awaited or live.
+    pub containers: u64,
+    /// The serial of the command that last lowered `containers`.
+    pub lowered_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AppState {
+    Accepted,
+    Running,
+    Finished,
+    Failed,
+    Killed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FinalStatus {
+    Succeeded,
+    Failed,
+    Killed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub state: AppState,
+    pub status: FinalStatus,
+    pub diagnostics: String,
+    pub at_ms: u64,
+}
+
+impl App {
+    pub fn state(&self) -> AppState {
+        match &self.ending {
+            Some(ending) => ending.state,
+            None if self.attempt.record.registered => AppState::Running,
+            None => AppState::Accepted,
+        }
+    }
+
+    pub fn user(&self) -> &Name {
+        &self.spec.user
+    }
+
+    /// Whether its one ask is for its AM's container.
+    pub fn awaits_master(&self) -> bool {
+        self.spec.master.is_some() && self.attempt.record.master.is_none()
+    }
+
+    /// Whether it makes its user one of its queue's active users.
+    pub(crate) fn is_asking(&self) -> bool {
+        self.attempt.activated && self.outstanding > 0
+    }
+
+    /// Each resource multiplied by the seconds for which it was held, up to `now_ms`.
+    pub fn resource_seconds(&self, now_ms: u64) -> Resources {
+        let live =
+            self.containers.values().map(|c| c.size.times(now_ms.saturating_sub(c.granted_ms)));
+        (self.spent + live.sum()).map(|resource_ms| resource_ms / 1000)
+    }
+
+    pub(crate) fn label_index(&self, label: &LabelExpr) -> Option<u8> {
+        self.labels.iter().position(|used| used.label == *label)?.try_into().ok()
+    }
+
+    /// The expression that asked for a container.
+    pub(crate) fn label_of(&self, container: &Container) -> Option<&LabelExpr> {
+        match container.label {
+            Some(index) => Some(&self.labels.get(usize::from(index))?.label),
+            None => Some(&self.spec.master.as_ref()?.ask.label),
+        }
+    }
+}
+
+impl LabelUse {
+    pub(crate) fn lower(&mut self, count: u32, serial: u64) {
+        self.containers = self.containers.saturating_sub(count.into());
+        self.lowered_at = serial;
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Node;
+use crate::{LabelExpr, Name, Resources};
+
+/// Names an ask within its attempt. Lower keys are served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AskKey {
+    pub priority: i32,
+    pub request_id: i64,
+}
+
+impl AskKey {
+    /// The ask for an AM's own container, numbered as in stock YARN.
+    pub const MASTER: Self = Self { priority: 0, request_id: -1 };
+}
+
+/// Containers that an attempt still wants. `count` and `strict` are stock's `*` request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ask {
+    pub size: Resources,
+    pub label: LabelExpr,
+    pub count: u32,
+    /// Whether it may go only to `places`.
+    pub strict: bool,
+    /// Hosts, and racks, whose names start with `/`.
+    pub places: BTreeMap<Name, Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    pub count: u32,
+    /// Forbids placing at this level: stock's `relaxLocality=false`.
+    pub strict: bool,
+}
+
+impl Place {
+    pub(crate) fn is_open(&self) -> bool {
+        self.count > 0 && !self.strict
+    }
+}
+
+pub fn is_rack(place: &str) -> bool {
+    place.starts_with('/')
+}
+
+/// How closely a node matches an ask, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Level {
+    Host,
+    Rack,
+    Anywhere,
+}
+
+impl Ask {
+    pub(crate) fn pending(&self) -> Resources {
+        self.size.times(self.count.into())
+    }
+
+    /// `None` if the ask rules the node out.
+    pub(crate) fn level(&self, node: &Node) -> Option<Level> {
+        if self.places.get(node.host()).is_some_and(Place::is_open) {
+            return Some(Level::Host);
+        }
+        match self.places.get(&node.spec.rack) {
+            Some(rack) if rack.strict => None,
+            Some(rack) if rack.count > 0 => Some(Level::Rack),
+            _ => (!self.strict).then_some(Level::Anywhere),
+        }
+    }
+
+    /// Counts one container on `node` as granted.
+    pub(crate) fn take(&mut self, node: &Node, level: Level) {
+        self.adjust(node, level, -1);
+    }
+
+    /// Undoes [`Self::take`].
+    pub(crate) fn give_back(&mut self, node: &Node, level: Level) {
+        self.adjust(node, level, 1);
+    }
+
+    fn adjust(&mut self, node: &Node, level: Level, by: i32) {
+        self.count = self.count.saturating_add_signed(by);
+        for (name, up_to) in [(node.host(), Level::Host), (&node.spec.rack, Level::Rack)] {
+            if level <= up_to
+                && let Some(place) = self.places.get_mut(name)
+            {
+                place.count = place.count.saturating_add_signed(by);
+            }
+        }
+    }
+}

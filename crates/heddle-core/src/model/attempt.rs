@@ -1,0 +1,121 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ask, AskKey, Exit};
+use crate::{AttemptId, ContainerId, Name, NodeId, Partition, Resources};
+
+/// What is remembered of an attempt, running or over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AttemptRecord {
+    pub id: AttemptId,
+    pub started_ms: u64,
+    pub finished_ms: Option<u64>,
+    /// Where its AM was placed.
+    pub master: Option<(ContainerId, NodeId)>,
+    pub registered: bool,
+    pub diagnostics: String,
+}
+
+/// An application's current attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub record: AttemptRecord,
+    /// Whether it has passed the AM limits. Only then is it scheduled, and its AM charged.
+    pub activated: bool,
+    /// The partition in which its AM is charged.
+    pub am_partition: Partition,
+    /// A satisfied ask stays until its grants are delivered, in case one has to be asked for again.
+    pub asks: BTreeMap<AskKey, Ask>,
+    pub blacklist: BTreeSet<Name>,
+    pub progress_percent: u8,
+    pub tracking_url: String,
+    pub(crate) containers_issued: u64,
+    pub(crate) mailbox: Mailbox,
+}
+
+/// News for an AM, kept until the AM has shown that it has it.
+///
+/// The response id advances only through the log, and a reply without news repeats its request's id.
+/// An id therefore names one committed delivery, and no late or repeated call can make an AM
+/// acknowledge a delivery that it never saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Mailbox {
+    /// The id of `last`, and so the one expected in the next request.
+    pub response_id: u32,
+    pub last: Delivery,
+    pub granted: BTreeSet<ContainerId>,
+    pub exited: Vec<Exit>,
+    pub moved: bool,
+    pub warnings_changed: bool,
+}
+
+/// The part of an allocate reply that a repeated request gets again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    pub granted: Vec<Grant>,
+    pub exited: Vec<Exit>,
+    pub moved: bool,
+    /// Positions in the cluster's list of node updates, which all attempts share.
+    pub node_updates: Range<u64>,
+    /// Whether the request that it answers changed anything.
+    pub had_changes: bool,
+}
+
+/// A container as its AM and its node hear of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: ContainerId,
+    pub node: NodeId,
+    pub partition: Partition,
+    pub size: Resources,
+    pub key: AskKey,
+}
+
+impl Mailbox {
+    /// Ids wrap at 2^31, since stock clients keep them in a signed 32-bit integer.
+    pub(crate) fn id_after(response_id: u32) -> u32 {
+        response_id.wrapping_add(1) & 0x7fff_ffff
+    }
+
+    pub(crate) fn has_news(&self, node_updates_so_far: u64) -> bool {
+        !self.granted.is_empty()
+            || !self.exited.is_empty()
+            || self.moved
+            || self.warnings_changed
+            || self.last.node_updates.end < node_updates_so_far
+    }
+}
+
+impl Attempt {
+    pub(crate) fn new(id: AttemptId, am_partition: Partition, now_ms: u64) -> Self {
+        Self {
+            record: AttemptRecord {
+                id,
+                started_ms: now_ms,
+                finished_ms: None,
+                master: None,
+                registered: false,
+                diagnostics: String::new(),
+            },
+            activated: false,
+            am_partition,
+            asks: BTreeMap::new(),
+            blacklist: BTreeSet::new(),
+            progress_percent: 0,
+            tracking_url: String::new(),
+            containers_issued: 0,
+            mailbox: Mailbox::default(),
+        }
+    }
+
+    pub fn id(&self) -> AttemptId {
+        self.record.id
+    }
+
+    /// The asks that still want containers.
+    pub fn waiting(&self) -> impl Iterator<Item = (AskKey, &Ask)> {
+        self.asks.iter().filter(|(_, ask)| ask.count > 0).map(|(key, ask)| (*key, ask))
+    }
+}

@@ -1,0 +1,58 @@
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{AskKey, Level, NodeKey};
+use crate::{ContainerId, Resources};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub node: NodeKey,
+    pub size: Resources,
+    pub key: AskKey,
+    /// Which of the application's label expressions asked for it; `None` for an AM.
+    pub(crate) label: Option<u8>,
+    pub(crate) level: Level,
+    pub granted_ms: u64,
+    pub phase: Phase,
+}
+
+impl Container {
+    pub fn is_master(&self) -> bool {
+        self.label.is_none()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    Granted,
+    /// Its node is to start it with this launch context, which only front doors can read.
+    Starting(Bytes),
+    Running,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exit {
+    pub container: ContainerId,
+    pub status: i32,
+    pub diagnostics: String,
+}
+
+/// YARN's exit statuses for ends that are not the process's own doing.
+pub mod exit_status {
+    /// Released, expired, or lost with its node.
+    pub const ABORTED: i32 = -100;
+    pub const DISKS_FAILED: i32 = -101;
+    pub const PREEMPTED: i32 = -102;
+    pub const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
+    const KILLED_AFTER_COMPLETION: i32 = -107;
+
+    /// Whether an AM's exit uses up one of its application's attempts.
+    pub(crate) fn costs_an_attempt(status: i32) -> bool {
+        ![ABORTED, DISKS_FAILED, PREEMPTED, KILLED_BY_RESOURCE_MANAGER].contains(&status)
+    }
+
+    /// Whether an AM's exit casts doubt on its host. Success and deliberate kills do not.
+    pub(crate) fn blames_the_host(status: i32) -> bool {
+        status != 0 && !(KILLED_AFTER_COMPLETION..=ABORTED).contains(&status)
+    }
+}

@@ -1,0 +1,18 @@
+//! The things that the replicated state holds.
+//!
+//! A field marked `#[serde(skip)]` is derived: `apply` keeps it current, [`crate::State::restore`]
+//! rebuilds it, and [`crate::State::audit`] checks that both agree.
+
+mod app;
+mod ask;
+mod attempt;
+mod container;
+mod node;
+
+pub(crate) use app::LabelUse;
+pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec};
+pub use ask::{Ask, AskKey, Level, Place, is_rack};
+pub use attempt::{Attempt, AttemptRecord, Grant};
+pub(crate) use attempt::{Delivery, Mailbox};
+pub use container::{Container, Exit, Phase, exit_status};
+pub use node::{Departure, Drain, Node, NodeKey, NodeSpec, NodeState, NodeUpdate, Reservation};

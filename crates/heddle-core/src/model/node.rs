@@ -1,0 +1,146 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::AskKey;
+use crate::{
+    AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
+};
+
+/// One registration of a node: its incarnation. A node that comes back gets a new key, so nothing
+/// planned for its former self can land on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeKey(pub(crate) u64);
+
+/// What a node says of itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeSpec {
+    pub id: NodeId,
+    /// Chosen by the worker, so that a repeated registration can be told from a new one.
+    pub boot_id: u64,
+    pub capacity: NamedResources,
+    pub rack: Name,
+    pub attributes: Attributes,
+    pub reported_label: Partition,
+    /// Empty while it is healthy.
+    pub health_report: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub key: NodeKey,
+    pub spec: NodeSpec,
+    /// The declared part of its capacity.
+    pub total: Resources,
+    pub label: NodeLabel,
+    pub drain: Option<Drain>,
+    pub departure: Option<Departure>,
+    pub reservation: Option<Reservation>,
+    /// By its containers; a reservation is not counted here.
+    #[serde(skip)]
+    pub used: Resources,
+    #[serde(skip)]
+    pub containers: BTreeSet<ContainerId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drain {
+    pub deadline_ms: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Departure {
+    Lost,
+    Shutdown,
+    Decommissioned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeState {
+    Running,
+    Unhealthy,
+    Decommissioning,
+    Departed(Departure),
+}
+
+/// Keeps a node's free room for one ask. It counts as used by the ask's queue and user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reservation {
+    pub app: AppId,
+    pub key: AskKey,
+    /// Of one container.
+    pub size: Resources,
+    pub count: u32,
+    /// The containers that preemption will kill to make the room.
+    pub victims: BTreeSet<ContainerId>,
+    pub made_ms: u64,
+}
+
+/// A change of a node's state, as AMs hear of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeUpdate {
+    pub node: NodeId,
+    pub state: NodeState,
+    pub drain_deadline_ms: Option<u64>,
+}
+
+impl Node {
+    pub fn id(&self) -> &NodeId {
+        &self.spec.id
+    }
+
+    pub fn host(&self) -> &Name {
+        &self.spec.id.host
+    }
+
+    pub fn partition(&self) -> &Partition {
+        &self.label.partition
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.spec.health_report.is_empty()
+    }
+
+    pub fn state(&self) -> NodeState {
+        match self.departure {
+            Some(departure) => NodeState::Departed(departure),
+            None if self.drain.is_some() => NodeState::Decommissioning,
+            None if self.is_healthy() => NodeState::Running,
+            None => NodeState::Unhealthy,
+        }
+    }
+
+    /// Whether it takes work, and counts in its partition's number of nodes.
+    pub fn is_active(&self) -> bool {
+        self.state() == NodeState::Running && !self.label.held
+    }
+
+    pub fn free(&self) -> Resources {
+        self.total - self.used
+    }
+
+    /// What it adds to its partition's resources. A node that takes no work adds what is still in
+    /// use on it, or its containers would seem to fill other nodes.
+    pub(crate) fn offered(&self) -> Resources {
+        if self.is_active() { self.total } else { self.used }
+    }
+
+    pub(crate) fn is_in(&self, places: &BTreeSet<Name>) -> bool {
+        !places.is_empty() && (places.contains(self.host()) || places.contains(&self.spec.rack))
+    }
+
+    pub(crate) fn as_update(&self) -> NodeUpdate {
+        let drain = self.drain.filter(|_| self.departure.is_none());
+        NodeUpdate {
+            node: self.id().clone(),
+            state: self.state(),
+            drain_deadline_ms: drain.and_then(|drain| drain.deadline_ms),
+        }
+    }
+}
+
+impl Reservation {
+    pub fn held(&self) -> Resources {
+        self.size.times(self.count.into())
+    }
+}

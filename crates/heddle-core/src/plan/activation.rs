@@ -1,0 +1,106 @@
+//! Letting accepted applications start, as far as AM and application limits allow.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::lane::{Class, Lane, Rank, Turn};
+use crate::command::Step;
+use crate::explain::Blocker;
+use crate::limits::Tally;
+use crate::model::{App, AskKey};
+use crate::{AppId, Name, Partition, QueueIx, State, bounds};
+
+/// The applications that are not yet activated, by the partition of their AM.
+#[derive(Debug, Default)]
+pub(super) struct Applicants {
+    lanes: BTreeMap<Partition, Lane>,
+    tickets: FxHashMap<AppId, (Partition, QueueIx, Class, Turn)>,
+}
+
+impl Applicants {
+    pub(super) fn refresh(&mut self, state: &State, id: AppId) {
+        if let Some((partition, leaf, class, turn)) = self.tickets.remove(&id) {
+            self.lanes.entry(partition).and_modify(|lane| lane.remove(leaf, &class, turn));
+        }
+        let Some(app) = state.live_app(id).filter(|app| !app.attempt.activated) else { return };
+        let class = Class { user: app.user().clone(), size: app.spec.am_charge };
+        let turn = Turn { rank: Rank::by_priority(app), app: id, key: AskKey::MASTER };
+        let partition = app.attempt.am_partition.clone();
+        self.lanes.entry(partition.clone()).or_default().insert(app.leaf, class.clone(), turn);
+        self.tickets.insert(id, (partition, app.leaf, class, turn));
+    }
+
+    pub(super) fn ids(&self) -> impl Iterator<Item = AppId> {
+        self.tickets.keys().copied()
+    }
+
+    /// Activates what it can in the partitions that `has_changed` picks. One that fails
+    /// is passed over, so a small AM can overtake a large one.
+    pub(super) fn activate(
+        &mut self,
+        state: &State,
+        has_changed: impl Fn(&Partition) -> bool,
+        steps: &mut Vec<Step>,
+    ) {
+        let mut started = Started::default();
+        for (partition, lane) in self.lanes.iter_mut().filter(|(p, _)| has_changed(p)) {
+            let leaves: Vec<_> = lane.leaves().collect();
+            let Some(mut tally) = state.tally(partition) else { continue };
+            for leaf in leaves {
+                let mut line = lane.line_up(leaf);
+                while steps.len() < bounds::STEPS_PER_ROUND
+                    && let Some((turn, class)) = line.next(lane)
+                {
+                    let Some(app) = state.live_app(turn.app) else { continue };
+                    if started.check(state, &tally, app).is_ok() {
+                        steps.push(Step::Activate(app.attempt.id()));
+                        started.add(state, app);
+                        tally.pencil(leaf, app.user(), |usage| usage.am_used += class.size);
+                        lane.remove(leaf, &class, turn);
+                        line.put_back(turn, class);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The applications activated in the round under way.
+#[derive(Default)]
+pub(crate) struct Started {
+    in_queue: FxHashMap<QueueIx, u32>,
+    by_user: FxHashMap<Name, u32>,
+}
+
+impl Started {
+    fn add(&mut self, state: &State, app: &App) {
+        for queue in state.queues().lineage(app.leaf) {
+            *self.in_queue.entry(queue.ix).or_default() += 1;
+        }
+        *self.by_user.entry(app.user().clone()).or_default() += 1;
+    }
+
+    /// Whether one more may start.
+    pub(crate) fn check(&self, state: &State, tally: &Tally<'_>, app: &App) -> Result<(), Blocker> {
+        if state.books.active_nodes == 0 {
+            return Err(Blocker::EmptyCluster);
+        }
+        for queue in state.queues().lineage(app.leaf) {
+            let running =
+                state.app_counts(queue.ix).active + self.in_queue.get(&queue.ix).unwrap_or(&0);
+            if let Some(limit) = queue.config.max_parallel_apps.filter(|limit| running >= *limit) {
+                return Err(Blocker::QueueParallelApps { queue: queue.path.clone(), limit });
+            }
+        }
+        let (settings, user) = (state.settings(), app.user());
+        let running = state.books.user_apps(user).active + self.by_user.get(user).unwrap_or(&0);
+        let limit = settings.named_user_max_parallel_apps.get(user).copied();
+        if let Some(limit) =
+            limit.or(settings.user_max_parallel_apps).filter(|limit| running >= *limit)
+        {
+            return Err(Blocker::UserParallelApps { limit });
+        }
+        tally.check_am(app.leaf, user, app.spec.am_charge)
+    }
+}

@@ -1,0 +1,120 @@
+//! Choosing a node for an ask: one of its hosts, then its racks, then anywhere.
+
+use std::collections::BTreeSet;
+
+use super::demand::Wish;
+use super::fit::NodeIndex;
+use crate::model::{Ask, Level, Node, NodeKey, is_rack};
+use crate::{Name, NodeTarget, Partition, Resources, State};
+
+/// How long an ask holds out for better before it takes a node on its racks, or anywhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Patience {
+    rack_ms: u64,
+    anywhere_ms: u64,
+}
+
+impl Patience {
+    /// Stock counts node offers. Every node offers itself once per heartbeat interval.
+    pub(crate) fn of(state: &State, ask: &Ask) -> Self {
+        let mut open = ask.places.iter().filter(|(_, place)| place.is_open()).map(|(name, _)| name);
+        // Racks sort before nearly all hosts, so this finds a host at once.
+        let Some(last) = open.next_back() else { return Self::default() };
+        let wants_hosts = !is_rack(last) || open.any(|name| !is_rack(name));
+
+        let settings = state.settings();
+        let nodes = u64::from(state.books.active_nodes.max(1));
+        let node_delay = u64::from(settings.locality.node_delay.unwrap_or(0));
+        let anywhere = match settings.locality.rack_additional_delay {
+            Some(more) => node_delay + u64::from(more),
+            None => u64::from(ask.count) * nodes.min(ask.places.len() as u64) / nodes,
+        };
+        let lasting = |offers: u64| offers.min(nodes) * settings.timers.node_heartbeat_ms / nodes;
+        let rack_ms = if wants_hosts { lasting(node_delay) } else { 0 };
+        match ask.strict {
+            true => Self { rack_ms, anywhere_ms: rack_ms },
+            // It never holds out for a host by refusing its rack while taking anything else.
+            false => {
+                Self { rack_ms: rack_ms.min(lasting(anywhere)), anywhere_ms: lasting(anywhere) }
+            }
+        }
+    }
+
+    pub(crate) fn accepts(&self, level: Level, waited_ms: u64) -> bool {
+        match level {
+            Level::Host => true,
+            Level::Rack => waited_ms >= self.rack_ms,
+            Level::Anywhere => waited_ms >= self.anywhere_ms,
+        }
+    }
+}
+
+/// One look for a node in one partition.
+pub(super) struct Search<'a> {
+    pub state: &'a State,
+    pub partition: &'a Partition,
+    pub wish: &'a Wish,
+    pub blacklist: &'a BTreeSet<Name>,
+    /// `None` ignores delays.
+    pub now: Option<u64>,
+}
+
+impl Search<'_> {
+    /// When the wish will next settle for less, if it still can.
+    pub(super) fn relaxes_at(&self) -> Option<u64> {
+        let Patience { rack_ms, anywhere_ms } = Patience::of(self.state, &self.wish.ask);
+        let moments = [rack_ms, anywhere_ms].map(|delay| self.wish.local_since + delay);
+        moments.into_iter().find(|&at| self.now.is_some_and(|now| now < at))
+    }
+
+    /// Whether it would take any node of the partition.
+    pub(super) fn is_unconstrained(&self) -> bool {
+        let ask = &self.wish.ask;
+        ask.places.is_empty() && !ask.strict && self.blacklist.is_empty()
+    }
+
+    /// The closest acceptable node with `need` free.
+    ///
+    /// Hosts before `first_host` are skipped, and it is moved up to the host that is found: room only
+    /// shrinks within a round, so an ask with many hosts walks its list once.
+    pub(super) fn find(
+        &self,
+        index: &mut NodeIndex,
+        need: Resources,
+        first_host: &mut Name,
+        suits: impl Fn(&Node) -> bool,
+    ) -> Option<NodeKey> {
+        let ask = &self.wish.ask;
+        let patience = Patience::of(self.state, ask);
+        let waited = self.now.map_or(u64::MAX, |now| now.saturating_sub(self.wish.local_since));
+        let accepts =
+            |node: &Node| !node.is_in(self.blacklist) && ask.level(node).is_some() && suits(node);
+        let accepts_key = |key| self.state.node(key).is_some_and(accepts);
+
+        let hosts = ask.places.range(first_host.clone()..);
+        for (host, _) in hosts.filter(|(name, place)| place.is_open() && !is_rack(name)) {
+            *first_host = host.clone();
+            let found = self.state.nodes_at(&NodeTarget::Host(host.clone())).find(|node| {
+                node.partition() == self.partition
+                    && need.fits_in(&index.free(node.key))
+                    && accepts(node)
+            });
+            if let Some(node) = found {
+                return Some(node.key);
+            }
+        }
+
+        let pool = index.pool(self.partition)?;
+        if patience.accepts(Level::Rack, waited) {
+            let racks = ask.places.range(Name::new_static("/")..Name::new_static("0"));
+            let mut racks = racks.filter(|(_, place)| place.is_open());
+            let found =
+                racks.find_map(|(rack, _)| pool.racks.get_mut(rack)?.find(need, accepts_key));
+            if found.is_some() {
+                return found;
+            }
+        }
+        let roams = !ask.strict && patience.accepts(Level::Anywhere, waited);
+        roams.then(|| pool.all.find(need, accepts_key)).flatten()
+    }
+}

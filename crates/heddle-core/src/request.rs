@@ -1,0 +1,123 @@
+//! What front doors ask of the core, in no protocol's terms.
+//!
+//! Followers forward these to the leader in bincode, so the rules of [`crate::command`] apply.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Caller;
+use crate::model::{Exit, FinalStatus, NodeSpec, Place};
+use crate::{
+    AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
+    Partition, Rule,
+};
+
+/// A write whose only answer is its [`crate::command::Outcome`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    AddLabels(Vec<Label>),
+    RemoveLabels(Vec<Partition>),
+    /// `None` removes the target's mapping.
+    MapNodes(Vec<(NodeTarget, Option<Partition>)>),
+    PutRule(Rule),
+    RemoveRule(Name),
+
+    RegisterNode(Box<NodeSpec>),
+    UnregisterNode {
+        node: NodeId,
+        boot_id: u64,
+    },
+    /// With no timeout, the configured one.
+    Drain {
+        targets: Vec<NodeTarget>,
+        timeout_ms: Option<u64>,
+    },
+    Recommission(Vec<NodeTarget>),
+
+    NewApplication,
+    Submit(Box<Submission>),
+    Kill {
+        app: AppId,
+        caller: Caller,
+    },
+    Move {
+        app: AppId,
+        caller: Caller,
+        queue: String,
+    },
+    SetPriority {
+        app: AppId,
+        caller: Caller,
+        priority: i32,
+    },
+
+    RegisterMaster {
+        attempt: AttemptId,
+        tracking_url: String,
+    },
+    FinishMaster {
+        attempt: AttemptId,
+        status: FinalStatus,
+        diagnostics: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submission {
+    pub app: AppId,
+    pub caller: Caller,
+    pub name: String,
+    pub kind: Name,
+    pub tags: Vec<Name>,
+    /// Empty leaves it to the queue mappings and the default.
+    pub queue: String,
+    pub label: Option<LabelExpr>,
+    /// The AM's ask, whose counts are ignored, and its launch context. `None` for an unmanaged AM.
+    pub master: Option<(AskRequest, Bytes)>,
+    pub priority: Option<i32>,
+    pub max_attempts: Option<u32>,
+    pub lifetime_ms: Option<u64>,
+    pub keep_containers: bool,
+}
+
+impl Submission {
+    /// An unmanaged application with every default.
+    pub fn new(app: AppId, caller: Caller) -> Self {
+        Self {
+            app,
+            caller,
+            name: String::new(),
+            kind: Name::default(),
+            tags: Vec::new(),
+            queue: String::new(),
+            label: None,
+            master: None,
+            priority: None,
+            max_attempts: None,
+            lifetime_ms: None,
+            keep_containers: false,
+        }
+    }
+}
+
+/// An ask before its label is resolved and its size rounded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AskRequest {
+    pub size: NamedResources,
+    pub label: Option<LabelExpr>,
+    pub count: u32,
+    pub strict: bool,
+    pub places: BTreeMap<Name, Place>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Heartbeat {
+    pub node: NodeId,
+    pub boot_id: u64,
+    pub running: Vec<ContainerId>,
+    pub exited: Vec<Exit>,
+    pub health_report: String,
+    pub reported_label: Partition,
+}

@@ -1,0 +1,335 @@
+//! The replicated state, and the ways to look into it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+use crate::books::{AppCounts, Books, Sign};
+use crate::command::Outcome;
+use crate::config::{Config, Settings, Source};
+use crate::model::{App, Container, Grant, Node, NodeKey, NodeUpdate};
+use crate::queues::AutoQueue;
+use crate::{
+    AppId, AttemptId, ContainerId, Labels, Name, NodeId, NodeTarget, Partition, QueueIx, QueueTree,
+    Refusal, Resources,
+};
+
+/// Everything that a snapshot holds. Equal logs give equal values, byte for byte.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    pub(crate) founded_ms: Option<u64>,
+    /// The latest time in any entry. It never goes back, whatever the leaders' clocks do.
+    pub(crate) now_ms: u64,
+    /// Counts commands.
+    pub(crate) serial: u64,
+    /// Advances whenever a check or plan made against the queues might no longer hold.
+    pub(crate) epoch: u64,
+
+    pub(crate) config: Arc<Config>,
+    /// Oldest first; the last is `config`'s.
+    pub(crate) versions: VecDeque<Arc<ConfigVersion>>,
+    pub(crate) auto_queues: BTreeMap<Name, AutoQueue>,
+    pub(crate) labels: Arc<Labels>,
+
+    pub(crate) nodes: BTreeMap<NodeKey, Box<Node>>,
+    pub(crate) nodes_registered: u64,
+    /// In order of departure.
+    pub(crate) departed: VecDeque<NodeKey>,
+    /// The most recent of the `node_updates_so_far`.
+    pub(crate) node_updates: VecDeque<NodeUpdate>,
+    pub(crate) node_updates_so_far: u64,
+
+    pub(crate) apps_issued: u32,
+    pub(crate) apps: BTreeMap<AppId, Box<App>>,
+    pub(crate) finished: BTreeMap<AppId, Arc<App>>,
+    pub(crate) finish_order: VecDeque<AppId>,
+
+    /// Oldest first.
+    pub(crate) answered: VecDeque<(Name, Outcome)>,
+    pub(crate) totals: Totals,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConfigVersion {
+    pub version: u64,
+    pub applied_ms: u64,
+    pub summary: String,
+    pub source: Source,
+}
+
+/// Counts of containers over the cluster's life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub granted: u64,
+    pub started: u64,
+    pub completed: u64,
+}
+
+/// What `apply` has touched, so that the planner and waiting calls need look at nothing else.
+#[derive(Clone, Debug, Default)]
+pub struct Changes {
+    /// The queue tree, the labels or the whole state.
+    pub everything: bool,
+    /// Nodes whose room, label or state changed.
+    pub nodes: FxHashSet<NodeKey>,
+    /// Applications whose asks or standing changed.
+    pub demand: FxHashSet<AppId>,
+    /// Leaves whose set of applications or active users changed.
+    pub leaves: FxHashSet<QueueIx>,
+    /// Nodes with something new to start or kill.
+    pub orders: FxHashSet<NodeKey>,
+    /// Applications with news for their AM.
+    pub news: FxHashSet<AppId>,
+    /// Whether there is a node update for every AM.
+    pub node_updates: bool,
+}
+
+impl Changes {
+    /// Adds the part of `other` that concerns the planner.
+    pub fn merge(&mut self, other: Self) {
+        self.everything |= other.everything;
+        self.nodes.extend(other.nodes);
+        self.demand.extend(other.demand);
+        self.leaves.extend(other.leaves);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub(crate) stored: Stored,
+    pub(crate) books: Books,
+    pub(crate) node_keys: BTreeMap<NodeId, NodeKey>,
+    pub(crate) outcomes: FxHashMap<Name, Outcome>,
+    pub(crate) changes: Changes,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::restore(Stored::default())
+    }
+}
+
+impl State {
+    /// Rebuilds everything that is derived.
+    pub fn restore(mut stored: Stored) -> Self {
+        for node in stored.nodes.values_mut() {
+            node.used = Resources::ZERO;
+            node.containers.clear();
+        }
+        for app in stored.apps.values_mut() {
+            app.outstanding = app.attempt.asks.values().map(|ask| u64::from(ask.count)).sum();
+            app.used.clear();
+            app.reserved_nodes.clear();
+            app.doomed.clear();
+            for (id, container) in &app.containers {
+                let Some(node) = stored.nodes.get_mut(&container.node) else { continue };
+                node.used += container.size;
+                node.containers.insert(*id);
+                *app.used.entry(node.partition().clone()).or_default() += container.size;
+            }
+        }
+        for node in stored.nodes.values() {
+            let Some(reservation) = &node.reservation else { continue };
+            if let Some(app) = stored.apps.get_mut(&reservation.app) {
+                app.reserved_nodes.insert(node.key);
+                *app.used.entry(node.partition().clone()).or_default() += reservation.held();
+            }
+            for victim in &reservation.victims {
+                stored.apps.entry(victim.app()).and_modify(|app| _ = app.doomed.insert(*victim));
+            }
+        }
+        let tree = QueueTree::new(&stored.config, &stored.auto_queues);
+        Self {
+            books: open_books(&mut stored, tree),
+            node_keys: stored.nodes.values().map(|node| (node.id().clone(), node.key)).collect(),
+            outcomes: stored.answered.iter().cloned().collect(),
+            changes: Changes { everything: true, ..Changes::default() },
+            stored,
+        }
+    }
+
+    /// Works the books out afresh for another queue tree.
+    pub(crate) fn replant(&mut self, tree: QueueTree) {
+        self.stored.auto_queues.retain(|path, _| tree.at(path).is_some_and(|q| q.automatic));
+        self.books = open_books(&mut self.stored, tree);
+        self.changes.everything = true;
+    }
+
+    pub fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
+    pub fn take_changes(&mut self) -> Changes {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub fn is_founded(&self) -> bool {
+        self.stored.founded_ms.is_some()
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.stored.epoch
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.stored.totals
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.stored.config
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.stored.config.settings
+    }
+
+    /// Oldest first; the last is in force.
+    pub fn config_versions(&self) -> impl DoubleEndedIterator<Item = &ConfigVersion> {
+        self.stored.versions.iter().map(Arc::as_ref)
+    }
+
+    pub fn config_version(&self) -> u64 {
+        self.stored.versions.back().map_or(0, |latest| latest.version)
+    }
+
+    pub fn labels(&self) -> &Labels {
+        &self.stored.labels
+    }
+
+    pub fn queues(&self) -> &QueueTree {
+        &self.books.tree
+    }
+
+    /// A parent's counts cover its subtree.
+    pub fn app_counts(&self, queue: QueueIx) -> AppCounts {
+        self.books.apps(queue)
+    }
+
+    /// The full paths of the leaves that have unfinished applications.
+    pub fn busy_queues(&self) -> BTreeSet<String> {
+        let busy = self.queues().iter().filter(|q| q.is_leaf && self.app_counts(q.ix).total() > 0);
+        busy.map(|queue| queue.path.to_string()).collect()
+    }
+
+    /// The outcome of a request that has already succeeded.
+    pub fn outcome_of(&self, request_id: &str) -> Option<Outcome> {
+        self.outcomes.get(request_id).copied()
+    }
+
+    pub fn active_nodes(&self, partition: &Partition) -> u32 {
+        self.books.partition(partition).map_or(0, |page| page.active_nodes)
+    }
+
+    /// Ordered by id, recently departed ones included.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.node_keys.values().filter_map(|key| self.node(*key))
+    }
+
+    pub fn node(&self, key: NodeKey) -> Option<&Node> {
+        self.stored.nodes.get(&key).map(Box::as_ref)
+    }
+
+    pub fn node_named(&self, id: &NodeId) -> Option<&Node> {
+        self.node(*self.node_keys.get(id)?)
+    }
+
+    pub fn nodes_at(&self, target: &NodeTarget) -> impl Iterator<Item = &Node> + use<'_> {
+        let ids = match target {
+            NodeTarget::Node(id) => id.clone()..=id.clone(),
+            NodeTarget::Host(host) => {
+                let port = |port| NodeId { host: host.clone(), port };
+                port(0)..=port(u16::MAX)
+            }
+        };
+        self.node_keys.range(ids).filter_map(|(_, key)| self.node(*key))
+    }
+
+    /// Every node at any of `targets`, each of which must have one.
+    pub fn find_nodes(&self, targets: &[NodeTarget]) -> Result<Vec<&Node>, Refusal> {
+        let mut found = BTreeMap::new();
+        for target in targets {
+            let mut nodes = self.nodes_at(target).peekable();
+            if nodes.peek().is_none() {
+                return Err(Refusal::not_found(format!("no node has registered at {target}")));
+            }
+            found.extend(nodes.map(|node| (node.id(), node)));
+        }
+        Ok(found.into_values().collect())
+    }
+
+    /// The node, if this registration of it is still the live one.
+    pub fn registered_node(&self, id: &NodeId, boot_id: u64) -> Result<&Node, Refusal> {
+        let node = self.node_named(id).filter(|node| node.spec.boot_id == boot_id);
+        node.filter(|node| node.departure.is_none()).ok_or_else(|| {
+            Refusal::fenced(format!(
+                "this registration of {id} has ended and its containers were written off"
+            ))
+        })
+    }
+
+    /// Unfinished applications, oldest first.
+    pub fn live_apps(&self) -> impl Iterator<Item = &App> {
+        self.stored.apps.values().map(Box::as_ref)
+    }
+
+    pub fn finished_apps(&self) -> impl Iterator<Item = &App> {
+        self.stored.finished.values().map(Arc::as_ref)
+    }
+
+    pub fn live_app(&self, id: AppId) -> Option<&App> {
+        self.stored.apps.get(&id).map(Box::as_ref)
+    }
+
+    /// A live application, or a finished one that is still remembered.
+    pub fn app(&self, id: AppId) -> Result<&App, Refusal> {
+        self.live_app(id)
+            .or_else(|| self.stored.finished.get(&id).map(Arc::as_ref))
+            .ok_or_else(|| Refusal::not_found(format!("unknown application {id}")))
+    }
+
+    pub(crate) fn unfinished_app(&self, id: AppId) -> Result<&App, Refusal> {
+        let app = self.app(id)?;
+        match app.ending {
+            None => Ok(app),
+            Some(_) => Err(Refusal::conflict(format!("{id} has already ended"))),
+        }
+    }
+
+    /// The application, if `attempt` is its current one and has not ended.
+    pub fn live_attempt(&self, attempt: AttemptId) -> Result<&App, Refusal> {
+        let app = self.live_app(attempt.app).filter(|app| app.attempt.id() == attempt);
+        app.ok_or_else(|| Refusal::fenced(format!("{attempt} is not a running attempt")))
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.live_app(id.app())?.containers.get(&id)
+    }
+
+    pub fn grant(&self, id: ContainerId, container: &Container) -> Option<Grant> {
+        let node = self.node(container.node)?;
+        Some(Grant {
+            id,
+            node: node.id().clone(),
+            partition: node.partition().clone(),
+            size: container.size,
+            key: container.key,
+        })
+    }
+}
+
+fn open_books(stored: &mut Stored, tree: QueueTree) -> Books {
+    let mut books = Books::new(tree);
+    for partition in stored.labels.partitions() {
+        books.open(&partition);
+    }
+    for node in stored.nodes.values() {
+        books.post_node(node, Sign::Plus);
+    }
+    for app in stored.apps.values_mut() {
+        app.leaf = books.tree.at(&app.queue).map_or(QueueIx::ROOT, |queue| queue.ix);
+        books.post_app(app, Sign::Plus);
+    }
+    books
+}

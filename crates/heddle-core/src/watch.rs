@@ -1,0 +1,114 @@
+//! The leader's timers.
+//!
+//! Liveness clocks are not replicated. A new leader starts a new [`Watch`], so every node and AM
+//! gets its full expiry to find it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::command::Overdue;
+use crate::model::{Departure, NodeKey, Phase};
+use crate::{AttemptId, ContainerId, State, bounds};
+
+/// Times are in milliseconds on the caller's steady clock.
+#[derive(Debug, Default)]
+pub struct Watch {
+    nodes: FxHashMap<NodeKey, u64>,
+    masters: FxHashMap<AttemptId, u64>,
+    unstarted: FxHashMap<ContainerId, u64>,
+    next_container_sweep: u64,
+}
+
+impl Watch {
+    pub fn heard_from_node(&mut self, node: NodeKey, now: u64) {
+        self.nodes.insert(node, now);
+    }
+
+    pub fn heard_from_master(&mut self, attempt: AttemptId, now: u64) {
+        self.masters.insert(attempt, now);
+    }
+
+    /// Everything whose time is up. Deadlines that users set are on the wall clock, `wall_ms`.
+    pub fn overdue(&mut self, state: &State, now: u64, wall_ms: u64) -> Vec<Overdue> {
+        let timers = &state.settings().timers;
+        let mut overdue = Vec::new();
+
+        let nodes = state.stored.nodes.values().filter(|node| node.departure.is_none());
+        let silent = sweep(&mut self.nodes, nodes.map(|node| node.key), now, timers.node_expiry_ms);
+        overdue.extend(silent.into_iter().map(Overdue::SilentNode));
+
+        let launched = state.live_apps().filter(|app| !app.awaits_master());
+        let attempts = launched.map(|app| app.attempt.id());
+        let silent = sweep(&mut self.masters, attempts, now, timers.am_expiry_ms);
+        overdue.extend(silent.into_iter().map(Overdue::SilentMaster));
+
+        // There are many containers and no hurry, so they are looked at ten times per expiry.
+        if now >= self.next_container_sweep {
+            self.next_container_sweep = now + timers.container_expiry_ms / 10;
+            let containers = state.live_apps().flat_map(|app| &app.containers);
+            let idle = containers.filter(|(_, c)| c.phase != Phase::Running).map(|(id, _)| *id);
+            let expired = sweep(&mut self.unstarted, idle, now, timers.container_expiry_ms);
+            overdue.extend(expired.into_iter().map(Overdue::UnstartedContainer));
+        }
+
+        let has_passed = |since: u64, span: Option<u64>| {
+            span.is_some_and(|span| since.saturating_add(span) <= wall_ms)
+        };
+        let too_old =
+            state.live_apps().filter(|app| has_passed(app.submitted_ms, app.spec.lifetime_ms));
+        overdue.extend(too_old.map(|app| Overdue::Lifetime(app.id)));
+
+        for (path, queue) in &state.stored.auto_queues {
+            let parent = path.rsplit_once('.').and_then(|(parent, _)| state.queues().at(parent));
+            let expiry =
+                parent.and_then(|parent| parent.config.auto_create.as_ref()?.idle_expiry_ms);
+            if has_passed(queue.last_used_ms, expiry) && state.is_idle_auto_queue(path) {
+                overdue.push(Overdue::IdleQueue(path.clone()));
+            }
+        }
+
+        overdue.extend(drained(state, wall_ms).map(Overdue::DrainedNode));
+        overdue.truncate(bounds::STEPS_PER_ROUND);
+        overdue
+    }
+}
+
+/// Starts a clock for each new subject, drops those that have gone, and returns the expired.
+fn sweep<K: Copy + Eq + std::hash::Hash>(
+    clocks: &mut FxHashMap<K, u64>,
+    subjects: impl Iterator<Item = K>,
+    now: u64,
+    expiry: u64,
+) -> Vec<K> {
+    let mut expired = Vec::new();
+    let before = std::mem::replace(
+        clocks,
+        FxHashMap::with_capacity_and_hasher(clocks.len(), Default::default()),
+    );
+    for subject in subjects {
+        let heard = before.get(&subject).copied().unwrap_or(now);
+        clocks.insert(subject, heard);
+        if now.saturating_sub(heard) >= expiry {
+            expired.push(subject);
+        }
+    }
+    expired
+}
+
+/// Draining nodes that have nothing left to wait for.
+fn drained(state: &State, wall_ms: u64) -> impl Iterator<Item = NodeKey> {
+    let nodes = state.stored.nodes.values();
+    let draining: Vec<_> = nodes
+        .filter(|node| node.drain.is_some() && node.departure != Some(Departure::Decommissioned))
+        .collect();
+    let mut needed = FxHashSet::<NodeKey>::default();
+    if !draining.is_empty() && state.settings().timers.drain_waits_for_apps {
+        needed.extend(state.live_apps().flat_map(|app| &app.visited));
+    }
+    draining.into_iter().filter_map(move |node| {
+        let deadline = node.drain.and_then(|drain| drain.deadline_ms);
+        let is_done = node.departure.is_some()
+            || (node.containers.is_empty() && !needed.contains(&node.key))
+            || deadline.is_some_and(|deadline| deadline <= wall_ms);
+        is_done.then_some(node.key)
+    })
+}

@@ -1,0 +1,134 @@
+//! The leader's side of a node's calls: what needs the log, and what the reply says.
+//!
+//! A reply is the difference between what the node runs and what the state says it should. It
+//! depends on no earlier reply, so any number of them can be lost.
+
+use bytes::Bytes;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::command::{Command, NodeReport, Proposal};
+use crate::model::{AppState, Exit, Grant, Node, Phase};
+use crate::request::Heartbeat;
+use crate::{ContainerId, LabelSource, NodeId, NodeLabel, Refusal, ResourceTypes, State, bounds};
+
+/// How long an AM that has finished its application gets to exit by itself.
+const FINISHING_GRACE_MS: u64 = 10_000;
+/// A reply stops adding start orders at this size. The next one has the rest.
+const LAUNCH_BYTES_PER_REPLY: usize = 2 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeWelcome {
+    pub label: NodeLabel,
+    pub notices: Vec<String>,
+    pub heartbeat_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Orders {
+    pub start: Vec<(Grant, Bytes)>,
+    pub kill: Vec<ContainerId>,
+    pub heartbeat_ms: u64,
+    pub resource_types: ResourceTypes,
+}
+
+impl Orders {
+    pub fn is_empty(&self) -> bool {
+        self.start.is_empty() && self.kill.is_empty()
+    }
+}
+
+impl State {
+    pub fn welcome_node(&self, id: &NodeId, boot_id: u64) -> Result<NodeWelcome, Refusal> {
+        let node = self.registered_node(id, boot_id)?;
+        let undeclared = self.settings().resource_types.undeclared(&node.spec.capacity);
+        let ignored = undeclared
+            .map(|name| format!("resource '{name}' is ignored: it is not in yarn.resource-types"));
+        Ok(NodeWelcome {
+            label: node.label.clone(),
+            notices: self.label_notice(node).into_iter().chain(ignored).collect(),
+            heartbeat_ms: self.settings().timers.node_heartbeat_ms,
+        })
+    }
+
+    fn label_notice(&self, node: &Node) -> Option<String> {
+        let reported = &node.spec.reported_label;
+        if reported.is_default() || reported == node.partition() {
+            return None;
+        }
+        let settings = &self.settings().labels;
+        let why = match &node.label.source {
+            LabelSource::Rule(rule) => format!("rule '{rule}' outranks it"),
+            LabelSource::NodeMapping | LabelSource::HostMapping => "a mapping outranks it".into(),
+            _ if !settings.enabled => "yarn.node-labels.enabled is false".into(),
+            _ if !settings.accept_reported => {
+                "yarn.node-labels.configuration-type is not 'distributed'".into()
+            }
+            _ => "the cluster has no such label yet".into(),
+        };
+        Some(format!("the reported label '{reported}' was not taken: {why}"))
+    }
+
+    /// The proposal for a heartbeat, or `None` if it holds no news.
+    pub fn admit_heartbeat(&self, beat: &Heartbeat) -> Result<Option<Proposal>, Refusal> {
+        let node = self.registered_node(&beat.node, beat.boot_id)?;
+        let is_new = |id: &ContainerId| {
+            self.container(*id).is_some_and(|c| c.node == node.key && c.phase != Phase::Running)
+        };
+        let exited = beat.exited.iter().filter(|exit| node.containers.contains(&exit.container));
+        let clipped = |exit: &Exit| Exit {
+            diagnostics: bounds::head(&exit.diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into(),
+            ..*exit
+        };
+        let health = bounds::head(&beat.health_report, bounds::TEXT_BYTES);
+        let label = &beat.reported_label;
+        let report = NodeReport {
+            node: node.key,
+            started: beat.running.iter().copied().filter(is_new).collect(),
+            exited: exited.map(clipped).collect(),
+            health_report: (health != node.spec.health_report).then(|| health.into()),
+            reported_label: (*label != node.spec.reported_label).then(|| label.clone()),
+        };
+        let is_idle = report.started.is_empty()
+            && report.exited.is_empty()
+            && report.health_report.is_none()
+            && report.reported_label.is_none();
+        Ok((!is_idle).then(|| Command::ReportNode(report).into()))
+    }
+
+    /// What the node must start and kill, given what it reported.
+    pub fn orders(&self, beat: &Heartbeat, now_ms: u64) -> Result<Orders, Refusal> {
+        let node = self.registered_node(&beat.node, beat.boot_id)?;
+        let exited = beat.exited.iter().map(|exit| &exit.container);
+        let reported: FxHashSet<_> = beat.running.iter().chain(exited).collect();
+
+        let (mut start, mut bytes) = (Vec::new(), 0);
+        for &id in node.containers.iter().filter(|id| !reported.contains(id)) {
+            if let Some(container) = self.container(id)
+                && let Phase::Starting(launch) = &container.phase
+                && bytes < LAUNCH_BYTES_PER_REPLY
+            {
+                bytes += launch.len();
+                start.extend(self.grant(id, container).map(|grant| (grant, launch.clone())));
+            }
+        }
+        let unwanted =
+            |id: &ContainerId| !node.containers.contains(id) && !self.is_leaving(*id, now_ms);
+        Ok(Orders {
+            start,
+            kill: beat.running.iter().copied().filter(unwanted).collect(),
+            heartbeat_ms: self.settings().timers.node_heartbeat_ms,
+            resource_types: self.settings().resource_types.clone(),
+        })
+    }
+
+    /// Whether it is the AM of an application that it has only just finished.
+    fn is_leaving(&self, id: ContainerId, now_ms: u64) -> bool {
+        let Ok(app) = self.app(id.app()) else { return false };
+        app.attempt.record.master.as_ref().is_some_and(|(master, _)| *master == id)
+            && app.ending.as_ref().is_some_and(|ending| {
+                ending.state == AppState::Finished
+                    && now_ms < ending.at_ms.saturating_add(FINISHING_GRACE_MS)
+            })
+    }
+}
