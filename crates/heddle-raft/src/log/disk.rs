@@ -1,4 +1,4 @@
-//! The log's files. Everything here blocks, and nothing outside this file knows of sled.
+//! The log's files. Everything here blocks, and no other file calls sled.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::contain::contain;
 use crate::codec::{damaged, seal, unseal};
 use crate::directory::{Identity, sync_directory};
 use crate::types::{DirectoryId, Entry, LogId, Vote};
@@ -52,8 +53,8 @@ impl Disk {
         if is_member && !path.is_dir() {
             return Err(damaged("its log is missing"));
         }
-        let entries = open_sled(&path)?;
-        let marks = entries.open_tree("marks")?;
+        let entries = contain(move || open_sled(&path)).map_err(unreadable)?;
+        let marks = entries.open_tree("marks").map_err(unreadable)?;
         let vote = open_record(&data_dir.join("vote"))?;
         let committed = open_record(&data_dir.join("committed"))?;
         let disk = Self { entries, marks, vote, committed };
@@ -102,7 +103,7 @@ impl Disk {
             }
             Ok(Some(entry))
         };
-        read().map_err(|error| damaged(format!("log entry {index} is damaged: {error}")))
+        read().map_err(|error| damaged(format!("log entry {index} is damaged: {}", plain(&error))))
     }
 
     pub(super) fn insert(&self, entry: &Entry) -> io::Result<()> {
@@ -148,7 +149,9 @@ impl Disk {
 
     fn mark<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
         let read = || self.marks.get(key)?.map(|record| unseal(&record)).transpose();
-        read().map_err(|error| damaged(format!("the log's `{key}` record is damaged: {error}")))
+        read().map_err(|error| {
+            damaged(format!("the log's `{key}` record is damaged: {}", plain(&error)))
+        })
     }
 
     fn set_mark(&self, key: &str, value: &impl Serialize) -> io::Result<()> {
@@ -187,14 +190,19 @@ fn open_sled(path: &Path) -> io::Result<sled::Db<LEAF_FANOUT>> {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 std::thread::sleep(Duration::from_millis(20));
             }
-            opened => return opened.map_err(unreadable),
+            opened => return opened,
         }
     }
-    config.open().map_err(unreadable)
+    config.open()
 }
 
 fn unreadable(error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("the log is damaged or unreadable: {error}"))
+    io::Error::new(error.kind(), format!("the log is damaged or unreadable: {}", plain(&error)))
+}
+
+/// sled puts a trail of its source locations, joined by arrows, before each message.
+fn plain(error: &io::Error) -> String {
+    error.to_string().rsplit(" -> ").next().unwrap_or_default().into()
 }
 
 fn index_of(key: &[u8]) -> io::Result<u64> {

@@ -3,6 +3,7 @@
 //! A change takes effect at once in an in-memory view, which readers use, and is queued for the
 //! writer thread, which makes changes durable in the same order.
 
+mod contain;
 mod disk;
 mod tail;
 #[cfg(test)]

@@ -124,7 +124,6 @@ async fn rot_in_the_logs_own_files_is_named() {
             fs::write(path, bytes).unwrap();
         }
         let refusal = seat.refusal().await;
-        println!("{refusal}");
         assert!(refusal.starts_with("cannot recover from the data directory"), "{refusal}");
     }
 }
