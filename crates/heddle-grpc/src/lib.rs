@@ -1,1 +1,89 @@
-//! The gRPC front door.
+//! The gRPC front door. It translates between `proto/heddle/v1` and the service layer, and holds no
+//! rule of its own.
+
+mod admin;
+mod applications;
+mod decode;
+mod door;
+mod encode;
+mod masters;
+mod nodes;
+mod query;
+mod reports;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_proto::v1::admin_server::AdminServer;
+use heddle_proto::v1::applications_server::ApplicationsServer;
+use heddle_proto::v1::masters_server::MastersServer;
+use heddle_proto::v1::nodes_server::NodesServer;
+use heddle_proto::v1::query_server::QueryServer;
+use heddle_rm::Service;
+use tokio::net::TcpListener;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use crate::door::Door;
+
+/// Workers abandon their long polls to report sooner, which must not look like an attack.
+const ABANDONED_CALLS_PER_CONNECTION: usize = 10_000;
+/// Frees the long polls of a client that has vanished.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
+/// The empty name stands for the whole server.
+const HEALTH_NAMES: [&str; 6] = [
+    "",
+    heddle_proto::v1::admin_server::SERVICE_NAME,
+    heddle_proto::v1::applications_server::SERVICE_NAME,
+    heddle_proto::v1::masters_server::SERVICE_NAME,
+    heddle_proto::v1::nodes_server::SERVICE_NAME,
+    heddle_proto::v1::query_server::SERVICE_NAME,
+];
+
+/// Serves the API, with gRPC health and reflection, until it is dropped or the listener fails.
+pub async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let door = Door::new(service.clone());
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(heddle_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let server = Server::builder()
+        .http2_max_pending_accept_reset_streams(Some(ABANDONED_CALLS_PER_CONNECTION))
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .add_service(AdminServer::new(door.clone()))
+        .add_service(QueryServer::new(door.clone()))
+        .add_service(ApplicationsServer::new(door.clone()))
+        .add_service(MastersServer::new(door.clone()))
+        .add_service(NodesServer::new(door))
+        .add_service(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+    tokio::select! {
+        biased;
+        never = report_health(&service, reporter) => never,
+        served = server => Ok(served?),
+    }
+}
+
+async fn report_health<T>(service: &Service, reporter: HealthReporter) -> T {
+    let mut reported = None;
+    loop {
+        let is_ready = service.is_ready();
+        if reported.replace(is_ready) != Some(is_ready) {
+            let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+            for name in HEALTH_NAMES {
+                reporter.set_service_status(name, status).await;
+            }
+        }
+        tokio::time::sleep(HEALTH_INTERVAL).await;
+    }
+}

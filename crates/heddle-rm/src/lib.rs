@@ -1,1 +1,22 @@
-//! The service layer that every front door calls.
+//! The service layer that every front door calls, on every replica.
+//!
+//! Reads are answered from this replica's own state. Everything else goes to the leader, here or
+//! over the peer transport, and is held for a moment while there is none.
+
+mod calls;
+mod codec;
+mod configure;
+mod doorbells;
+mod error;
+mod groups;
+mod leader;
+mod machine;
+mod reads;
+mod routing;
+mod service;
+
+pub use configure::{ConfigChange, ConfigReport, kept_version};
+pub use error::Error;
+pub use leader::wall_ms;
+pub use reads::{Freshness, Served};
+pub use service::{Service, Status, Written};

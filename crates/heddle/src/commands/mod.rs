@@ -15,6 +15,7 @@ mod node;
 mod queue;
 mod rule;
 mod run;
+mod server;
 pub(crate) mod status;
 
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ pub(crate) enum Command {
     /// Check a queue file, change settings, or go back to an earlier configuration
     #[command(subcommand)]
     Config(config::Command),
+    /// Run one replica
+    Server(server::Args),
     /// Run a worker
     Agent(agent::Args),
     /// The ApplicationMaster of `run`. Agents start it.
@@ -73,6 +76,7 @@ impl Command {
             Self::Node(command) => node::run(command, context).await,
             Self::Queue(command) => queue::run(command, context).await,
             Self::Config(command) => config::run(command, context).await,
+            Self::Server(args) => server::run(args, context).await,
             Self::Agent(args) => agent::run(args, context).await,
             Self::ShellMaster => agent::shell_master().await,
         }
@@ -81,6 +85,8 @@ impl Command {
     /// What is logged unless `HEDDLE_LOG` says otherwise.
     pub(crate) fn log_filter(&self) -> &'static str {
         match self {
+            // openraft warns of every failed call to a peer, which heddle-raft sums up.
+            Self::Server(_) => "warn,heddle=info,openraft=off",
             Self::Agent(_) | Self::ShellMaster => "warn,heddle=info",
             _ => "off",
         }

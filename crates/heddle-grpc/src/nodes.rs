@@ -1,0 +1,84 @@
+use std::time::Duration;
+
+use heddle_core::model::NodeSpec;
+use heddle_core::request::{Heartbeat, Request as Write};
+use heddle_proto::v1 as pb;
+use heddle_proto::v1::nodes_server::Nodes;
+use prost::Message;
+use tonic::Request;
+
+use crate::door::{Door, Reply};
+use crate::{decode, encode};
+
+#[tonic::async_trait]
+impl Nodes for Door {
+    async fn register(
+        &self,
+        request: Request<pb::RegisterNodeRequest>,
+    ) -> Reply<pb::RegisterNodeResponse> {
+        let request = request.into_inner();
+        self.answer(async {
+            let spec = NodeSpec {
+                id: request.node.parse()?,
+                boot_id: request.boot_id,
+                capacity: decode::resources(request.total),
+                rack: request.rack.into(),
+                attributes: decode::attributes(request.attributes),
+                reported_label: request.label.parse()?,
+                health_report: request.health_report,
+            };
+            let welcome = self.service.register_node(spec).await?;
+            Ok(pb::RegisterNodeResponse {
+                label: welcome.label.partition.as_str().into(),
+                held: welcome.label.held,
+                notices: welcome.notices,
+                heartbeat_interval_ms: welcome.heartbeat_ms.try_into().unwrap_or(u32::MAX),
+            })
+        })
+        .await
+    }
+
+    async fn heartbeat(
+        &self,
+        request: Request<pb::HeartbeatRequest>,
+    ) -> Reply<pb::HeartbeatResponse> {
+        let request = request.into_inner();
+        self.answer(async {
+            let beat = Heartbeat {
+                node: request.node.parse()?,
+                boot_id: request.boot_id,
+                running: decode::all(&request.running)?,
+                exited: request.exited.into_iter().map(decode::exit).collect::<Result<_, _>>()?,
+                health_report: request.health_report,
+                reported_label: request.label.parse()?,
+            };
+            let orders =
+                self.service.heartbeat(beat, Duration::from_millis(request.wait_ms.into())).await?;
+            let start = orders.start.into_iter().map(|(grant, launch)| pb::StartOrder {
+                container: Some(encode::container(&orders.resource_types, &grant)),
+                // Without one the agent reports a failure to start, which reaches the AM.
+                spec: pb::LaunchSpec::decode(launch).ok(),
+                application_id: grant.id.app().to_string(),
+                attempt_id: grant.id.attempt.to_string(),
+            });
+            Ok(pb::HeartbeatResponse {
+                start: start.collect(),
+                kill: encode::texts(orders.kill),
+                heartbeat_interval_ms: orders.heartbeat_ms.try_into().unwrap_or(u32::MAX),
+            })
+        })
+        .await
+    }
+
+    async fn unregister(
+        &self,
+        request: Request<pb::UnregisterNodeRequest>,
+    ) -> Reply<pb::UnregisterNodeResponse> {
+        let pb::UnregisterNodeRequest { node, boot_id } = request.into_inner();
+        self.answer(async {
+            self.service.write(Write::UnregisterNode { node: node.parse()?, boot_id }, "").await?;
+            Ok(pb::UnregisterNodeResponse {})
+        })
+        .await
+    }
+}

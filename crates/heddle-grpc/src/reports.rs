@@ -1,0 +1,187 @@
+//! Labels, nodes, queues and applications, as queries show them.
+
+use heddle_core::config::LabelAccess;
+use heddle_core::explain::{Cause, Waiting};
+use heddle_core::model::{App, AppState, AttemptRecord, FinalStatus, Node};
+use heddle_core::{Label, LabelSource, Partition, Queue, QueueIx, Resources, State};
+use heddle_proto::v1 as pb;
+
+use crate::encode::{self, text_or_empty, texts};
+
+fn resources(state: &State, resources: Resources) -> Option<pb::Resources> {
+    encode::resources(&state.settings().resource_types, resources)
+}
+
+pub(crate) fn label(state: &State, Label { name, exclusive }: Label) -> pb::Label {
+    let whole = state.queue_figures(QueueIx::ROOT, &name);
+    pb::Label {
+        name: name.as_str().into(),
+        exclusive,
+        active_nodes: state.active_nodes(&name),
+        total: resources(state, whole.entitlement.maximum),
+        used: resources(state, whole.usage.used),
+    }
+}
+
+pub(crate) fn node(state: &State, node: &Node) -> pb::Node {
+    let (source, rule) = match &node.label.source {
+        LabelSource::NodeMapping => (pb::LabelSource::NodeMapping, None),
+        LabelSource::HostMapping => (pb::LabelSource::HostMapping, None),
+        LabelSource::Rule(rule) => (pb::LabelSource::Rule, Some(rule)),
+        LabelSource::Reported => (pb::LabelSource::Reported, None),
+        LabelSource::None => (pb::LabelSource::Unspecified, None),
+    };
+    let drain = node.drain.filter(|_| node.departure.is_none());
+    pb::Node {
+        id: node.id().to_string(),
+        state: encode::node_state(node.state()),
+        label: node.partition().as_str().into(),
+        label_source: source.into(),
+        label_rule: text_or_empty(rule),
+        held: node.label.held,
+        reported_label: node.spec.reported_label.as_str().into(),
+        rack: node.spec.rack.to_string(),
+        attributes: encode::attributes(&node.spec.attributes),
+        total: resources(state, node.total),
+        used: resources(state, node.used),
+        containers: node.containers.len() as u32,
+        health_report: node.spec.health_report.clone(),
+        drain_deadline_ms: drain.and_then(|drain| drain.deadline_ms).unwrap_or(0),
+        reserved_for: text_or_empty(node.reservation.as_ref().map(|reservation| reservation.app)),
+    }
+}
+
+pub(crate) fn queue(state: &State, queue: &Queue) -> pb::Queue {
+    let apps = state.app_counts(queue.ix);
+    let queue_state = match (queue.config.stopped, apps.total()) {
+        (false, _) => pb::QueueState::Running,
+        (true, 0) => pb::QueueState::Stopped,
+        (true, _) => pb::QueueState::Draining,
+    };
+    let partitions = state.labels().partitions().filter_map(|p| queue_partition(state, queue, &p));
+    pb::Queue {
+        path: queue.path.to_string(),
+        leaf: queue.is_leaf,
+        state: queue_state.into(),
+        automatic: queue.automatic,
+        accessible_labels: match &queue.config.access {
+            LabelAccess::All => vec!["*".into()],
+            LabelAccess::Only(labels) => texts(labels.iter().map(Partition::as_str)),
+        },
+        default_label: text_or_empty(queue.default_label.as_ref()),
+        active_applications: apps.active,
+        pending_applications: apps.waiting,
+        partitions: partitions.collect(),
+    }
+}
+
+fn queue_partition(
+    state: &State,
+    queue: &Queue,
+    partition: &Partition,
+) -> Option<pb::QueuePartition> {
+    let figures = state.queue_figures(queue.ix, partition);
+    let (entitlement, usage) = (figures.entitlement, figures.usage);
+    let is_involved = queue.config.access.allows(partition) || usage != Default::default();
+    is_involved.then(|| pb::QueuePartition {
+        partition: partition.as_str().into(),
+        absolute_capacity: entitlement.share.to_f64(),
+        absolute_max_capacity: entitlement.max_share.to_f64(),
+        guaranteed: resources(state, entitlement.guaranteed),
+        maximum: resources(state, entitlement.maximum),
+        used: resources(state, usage.used),
+        pending: resources(state, usage.pending),
+        am_used: resources(state, usage.am_used),
+        am_limit: figures.am_limit.and_then(|limit| resources(state, limit)),
+    })
+}
+
+pub(crate) fn app_state(app: &App) -> pb::ApplicationState {
+    match app.state() {
+        AppState::Accepted => pb::ApplicationState::Accepted,
+        AppState::Running => pb::ApplicationState::Running,
+        AppState::Finished => pb::ApplicationState::Finished,
+        AppState::Failed => pb::ApplicationState::Failed,
+        AppState::Killed => pb::ApplicationState::Killed,
+    }
+}
+
+/// As a listing shows it. Why it is waiting takes a look at every node, and is left out.
+pub(crate) fn application(state: &State, app: &App, now_ms: u64) -> pb::Application {
+    let ending = app.ending.as_ref();
+    let final_status = match ending.map(|ending| ending.status) {
+        None => pb::FinalStatus::Unspecified,
+        Some(FinalStatus::Succeeded) => pb::FinalStatus::Succeeded,
+        Some(FinalStatus::Failed) => pb::FinalStatus::Failed,
+        Some(FinalStatus::Killed) => pb::FinalStatus::Killed,
+    };
+    pb::Application {
+        id: app.id.to_string(),
+        name: app.spec.name.clone(),
+        user: app.user().to_string(),
+        queue: app.queue.to_string(),
+        state: app_state(app).into(),
+        final_status: final_status.into(),
+        progress: f32::from(app.attempt.progress_percent) / 100.0,
+        diagnostics: text_or_empty(ending.map(|ending| &ending.diagnostics)),
+        label: app.spec.label.as_ref().map(ToString::to_string),
+        am_label: text_or_empty(app.spec.master.as_ref().map(|master| &master.ask.label)),
+        priority: app.priority,
+        submitted_ms: app.submitted_ms,
+        finished_ms: ending.map_or(0, |ending| ending.at_ms),
+        containers: app.containers.len() as u32,
+        used_by_partition: encode::by_partition(&state.settings().resource_types, &app.used),
+        resource_seconds: resources(state, app.resource_seconds(now_ms)),
+        tracking_url: app.attempt.tracking_url.clone(),
+        r#type: app.spec.kind.to_string(),
+        tags: texts(&app.spec.tags),
+        attempt_id: app.attempt.id().to_string(),
+    }
+}
+
+pub(crate) fn diagnosed_application(state: &State, app: &App, now_ms: u64) -> pb::Application {
+    pb::Application { diagnostics: state.diagnostics(app), ..application(state, app, now_ms) }
+}
+
+pub(crate) fn attempt(record: &AttemptRecord) -> pb::Attempt {
+    pb::Attempt {
+        id: record.id.to_string(),
+        am_container: text_or_empty(record.master.as_ref().map(|(container, _)| container)),
+        am_node: text_or_empty(record.master.as_ref().map(|(_, node)| node)),
+        registered: record.registered,
+        started_ms: record.started_ms,
+        finished_ms: record.finished_ms.unwrap_or(0),
+        diagnostics: record.diagnostics.clone(),
+    }
+}
+
+pub(crate) fn waiting_ask(state: &State, app: &App, waiting: Waiting<'_>) -> pb::WaitingAsk {
+    let Waiting { key, ask, causes } = waiting;
+    let cause = |cause: &Cause| {
+        let words = state.word(app, ask.size, cause);
+        let figures =
+            words.figures.into_iter().map(|(name, amount)| (name.into(), encode::named(amount)));
+        let filters = cause.census.filters();
+        pb::Cause {
+            partition: cause.partition.as_str().into(),
+            limit: words.limit.into(),
+            summary: words.summary,
+            figures: figures.collect(),
+            remedy: words.remedy,
+            keys: words.keys,
+            nodes: cause.census.nodes,
+            filters: filters
+                .map(|(filter, removed)| pb::NodeFilter { name: filter.name().into(), removed })
+                .collect(),
+        }
+    };
+    pb::WaitingAsk {
+        master: app.awaits_master(),
+        priority: key.priority,
+        request_id: key.request_id,
+        count: ask.count,
+        size: resources(state, ask.size),
+        label: ask.label.to_string(),
+        causes: causes.iter().map(cause).collect(),
+    }
+}

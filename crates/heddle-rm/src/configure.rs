@@ -1,0 +1,105 @@
+//! Changing the configuration: one validator, then one entry.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use heddle_config::{Finding, Live, Report};
+use heddle_core::config::{Config, Properties, Source};
+use heddle_core::{ConfigVersion, Partition, QueueChange, Refusal, State};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ConfigChange {
+    /// Replaces the queue file.
+    Queues(Properties),
+    Settings {
+        set: Properties,
+        unset: Vec<String>,
+    },
+    Restore {
+        version: u64,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ConfigReport {
+    /// If there are any, nothing was changed.
+    pub errors: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    pub changes: Vec<QueueChange>,
+    /// In force after the call.
+    pub version: u64,
+}
+
+impl ConfigChange {
+    /// The properties that it leads to, and a line for the history.
+    pub(crate) fn source(&self, state: &State) -> Result<(Source, String), Refusal> {
+        let mut source = state.config().source.clone();
+        let summary = match self {
+            Self::Queues(queues) => {
+                source.queues.clone_from(queues);
+                "queue file applied".into()
+            }
+            Self::Settings { set, unset } => {
+                if let Some(key) =
+                    set.keys().chain(unset).find(|key| source.queues.contains_key(*key))
+                {
+                    return Err(Refusal::conflict(format!(
+                        "{key} is set by the queue file, which outranks settings: change it there"
+                    )));
+                }
+                for key in unset {
+                    if source.settings.remove(key).is_none() {
+                        return Err(Refusal::not_found(format!("{key} is not set")));
+                    }
+                }
+                source.settings.extend(set.clone());
+                match Vec::from_iter(set.keys().chain(unset))[..] {
+                    [key] => format!("{key} changed"),
+                    ref keys => format!("{} settings changed", keys.len()),
+                }
+            }
+            Self::Restore { version } => {
+                source = kept_version(state, *version)?.source.clone();
+                format!("version {version} restored")
+            }
+        };
+        Ok((source, summary))
+    }
+}
+
+/// One of the configurations that the cluster still remembers.
+pub fn kept_version(state: &State, version: u64) -> Result<&ConfigVersion, Refusal> {
+    state.config_versions().find(|kept| kept.version == version).ok_or_else(|| {
+        let oldest = state.config_versions().next().map_or(0, |kept| kept.version);
+        Refusal::not_found(format!(
+            "there is no configuration version {version}: versions {oldest} to {} are kept",
+            state.config_version()
+        ))
+    })
+}
+
+/// What the validator needs of the running cluster, copied so that it can run without the lock.
+pub(crate) struct Surroundings {
+    config: Arc<Config>,
+    labels: Vec<Partition>,
+    busy_queues: BTreeSet<String>,
+}
+
+impl Surroundings {
+    pub(crate) fn of(state: &State) -> Self {
+        Self {
+            config: state.config().clone(),
+            labels: state.labels().iter().map(|label| label.name).collect(),
+            busy_queues: state.busy_queues(),
+        }
+    }
+
+    pub(crate) async fn check(self, source: Source) -> Report {
+        let check = move || {
+            let Self { config, labels, busy_queues } = &self;
+            heddle_config::check(source, Some(Live { config, labels, busy_queues }))
+        };
+        tokio::task::spawn_blocking(check).await.expect("the validator does not panic")
+    }
+}

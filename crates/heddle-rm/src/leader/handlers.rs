@@ -1,0 +1,192 @@
+//! The leader's answer to each call.
+//!
+//! Nothing leaves here that a quorum has not vouched for since the call arrived: either the call's
+//! own entry was committed, or a read index confirmed that this state is current.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_core::command::{Allocation, Command, Outcome, Proposal};
+use heddle_core::request::{AskRequest, Heartbeat, Request};
+use heddle_core::{AllocateReply, Name, Orders, Refusal, RefusalKind, State};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Leadership, deposed, wall_ms};
+use crate::calls::{Call, Reply};
+use crate::configure::Surroundings;
+use crate::{ConfigChange, ConfigReport, Error, Written, groups};
+
+impl Leadership {
+    /// `wait` is how long a call with nothing to collect may be held for news.
+    pub(crate) async fn serve(&self, call: &Call, wait: Duration) -> Result<Reply, Error> {
+        let reply = async {
+            Ok(match call {
+                Call::Write { request, request_id } => {
+                    Reply::Written(self.write(request.clone(), request_id).await?)
+                }
+                Call::Configure { change, dry_run, request_id } => {
+                    Reply::Configured(self.configure(change, *dry_run, request_id).await?)
+                }
+                Call::RegisterNode(spec) => {
+                    self.write(Request::RegisterNode(spec.clone()), &None).await?;
+                    Reply::NodeWelcome(
+                        self.with(|state| state.welcome_node(&spec.id, spec.boot_id))?,
+                    )
+                }
+                Call::Heartbeat(beat) => Reply::Orders(self.heartbeat(beat, wait).await?),
+                Call::RegisterMaster { attempt, tracking_url } => {
+                    let (attempt, tracking_url) = (*attempt, tracking_url.clone());
+                    self.write(Request::RegisterMaster { attempt, tracking_url }, &None).await?;
+                    Reply::MasterWelcome(self.with(|state| state.welcome_master(attempt))?.into())
+                }
+                Call::Allocate(call) => Reply::Allocated(self.allocate(call, wait).await?.into()),
+            })
+        };
+        self.ended.run_until_cancelled(reply).await.unwrap_or_else(|| Err(deposed()))
+    }
+
+    fn with<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.replicated.read().state)
+    }
+
+    /// Commits what `admit` proposes. If it proposes nothing or refuses, that stands only once it has
+    /// said so of a state that was current after the call arrived; `confirmed` says that this one is.
+    async fn settle(
+        &self,
+        mut confirmed: bool,
+        admit: impl Fn(&State) -> Result<Option<Proposal>, Refusal>,
+    ) -> Result<Option<Written>, Error> {
+        loop {
+            match self.with(&admit) {
+                Ok(Some(proposal)) => match self.commit(proposal).await {
+                    Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Outdated => {}
+                    committed => return committed.map(Some),
+                },
+                unwritten if confirmed => return Ok(unwritten.map(|_| None)?),
+                _ => self.raft.read_barrier().await?,
+            }
+            confirmed = true;
+        }
+    }
+
+    async fn write(
+        &self,
+        mut request: Request,
+        request_id: &Option<Name>,
+    ) -> Result<Written, Error> {
+        if self.with(|state| groups::matter(state.settings())) {
+            groups::fill_in(&mut request).await;
+        }
+        let earlier = |state: &State| request_id.as_ref().and_then(|id| state.outcome_of(id));
+        let admit = |state: &State| match earlier(state) {
+            Some(_) => Ok(None),
+            None => Ok(Some(Proposal {
+                request_id: request_id.clone(),
+                ..state.admit(request.clone())?
+            })),
+        };
+        Ok(self.settle(false, admit).await?.unwrap_or_else(|| {
+            let applied = self.replicated.read();
+            Written {
+                outcome: earlier(&applied.state).unwrap_or(Outcome::Done),
+                index: applied.index,
+            }
+        }))
+    }
+
+    async fn configure(
+        &self,
+        change: &ConfigChange,
+        dry_run: bool,
+        request_id: &Option<Name>,
+    ) -> Result<ConfigReport, Error> {
+        self.raft.read_barrier().await?;
+        loop {
+            let version = self.with(State::config_version);
+            if request_id
+                .as_ref()
+                .is_some_and(|id| self.with(|state| state.outcome_of(id)).is_some())
+            {
+                return Ok(ConfigReport { version, ..ConfigReport::default() });
+            }
+            let (edited, surroundings, epoch) =
+                self.with(|state| (change.source(state), Surroundings::of(state), state.epoch()));
+            let (source, summary) = edited?;
+            let checked = surroundings.check(source).await;
+            let (errors, warnings) = (checked.errors, checked.warnings);
+            let mut report = ConfigReport { errors, warnings, changes: Vec::new(), version };
+            let Some(config) = checked.config else { return Ok(report) };
+
+            report.changes = self.with(|state| state.queue_changes(&config));
+            if dry_run || self.with(|state| **state.config() == config) {
+                return Ok(report);
+            }
+            let command = Command::Configure { config: Arc::new(config), summary };
+            let proposal = Proposal { command, request_id: request_id.clone(), epoch: Some(epoch) };
+            match self.commit(proposal).await {
+                Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Outdated => {}
+                committed => {
+                    committed?;
+                    report.version = self.with(State::config_version);
+                    tracing::info!(version = report.version, "configuration changed");
+                    return Ok(report);
+                }
+            }
+        }
+    }
+
+    async fn heartbeat(&self, beat: &Heartbeat, wait: Duration) -> Result<Orders, Error> {
+        let (node, expiry_ms) = self.with(|state| {
+            let node = state.registered_node(&beat.node, beat.boot_id).map(|node| node.key);
+            (node.ok(), state.settings().timers.node_expiry_ms)
+        });
+        node.inspect(|node| self.watch.lock().heard_from_node(*node, self.clock.now_ms()));
+        let deadline = poll_deadline(wait, expiry_ms);
+
+        self.settle(false, |state| state.admit_heartbeat(beat)).await?;
+        loop {
+            let (orders, bell) = self.with(|state| {
+                let orders = state.orders(beat, wall_ms())?;
+                let node = node.filter(|_| orders.is_empty() && Instant::now() < deadline);
+                Ok::<_, Refusal>((orders, node.map(|node| self.nodes.listen(node))))
+            })?;
+            let Some(bell) = bell else { return Ok(orders) };
+            if timeout_at(deadline, bell).await.is_err() {
+                return Ok(orders);
+            }
+        }
+    }
+
+    async fn allocate(
+        &self,
+        call: &Allocation<AskRequest>,
+        wait: Duration,
+    ) -> Result<AllocateReply, Error> {
+        let (attempt, response_id) = (call.attempt, call.response_id);
+        self.watch.lock().heard_from_master(attempt, self.clock.now_ms());
+        let deadline = poll_deadline(wait, self.with(|state| state.settings().timers.am_expiry_ms));
+
+        let mut confirmed = false;
+        loop {
+            // Listening starts first, so that news which arrives from here on ends the wait.
+            let bell = self.masters.listen(attempt.app);
+            let settled = self.settle(confirmed, |state| state.admit_allocate(call)).await;
+            if settled.is_err() {
+                // Nothing else would ever clear the bell of an application that does not exist.
+                self.masters.ring([&attempt.app]);
+            }
+            settled?;
+            confirmed = true;
+            if self.with(|state| state.has_delivered(attempt, response_id))
+                || timeout_at(deadline, bell).await.is_err()
+            {
+                return Ok(self.with(|state| state.allocate_reply(attempt, response_id))?);
+            }
+        }
+    }
+}
+
+/// A caller is heard from only when a call begins, so no call may last near its expiry.
+fn poll_deadline(wait: Duration, expiry_ms: u64) -> Instant {
+    Instant::now() + wait.min(Duration::from_millis(expiry_ms / 3))
+}
