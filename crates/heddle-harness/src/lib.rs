@@ -1,0 +1,13 @@
+//! Real replica processes on loopback, for the tests in `tests/` and the benchmarks in `benches/`.
+//!
+//! Everything here panics on failure, and stops what it started when it is dropped.
+
+mod cluster;
+mod ports;
+mod process;
+mod wait;
+
+pub use cluster::{Cluster, Replica, Setup};
+pub use ports::Ports;
+pub use process::Process;
+pub use wait::eventually;

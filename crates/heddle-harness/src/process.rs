@@ -1,0 +1,64 @@
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::eventually;
+
+/// A child process that is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    /// Appends both of its output streams to `log`.
+    pub fn spawn(command: &mut Command, log: &Path) -> Self {
+        let output = || File::options().create(true).append(true).open(log).unwrap();
+        let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn().unwrap();
+        Self { child, log: log.into() }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Does nothing once it has exited, when its id may be another's.
+    pub fn signal(&mut self, signal: Signal) {
+        if self.exit_status().is_none() {
+            kill(Pid::from_raw(self.id() as i32), signal).unwrap();
+        }
+    }
+
+    /// SIGKILL, and then waits until it has gone.
+    pub fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.child.wait().unwrap();
+    }
+
+    pub fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        eventually("a process to exit", async || self.exit_status()).await
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(25)..].join("\n");
+            eprintln!("--- the end of {}\n{tail}", self.log.display());
+        }
+    }
+}
