@@ -8,6 +8,7 @@ use heddle_config::{ClusterFile, Initial, RaftTuning, Replica};
 use heddle_core::command::Founding;
 use heddle_raft::{Member, Options, Tuning};
 use heddle_rm::{Freshness, Service};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, lookup_host};
 
 use crate::context::Context;
@@ -37,6 +38,12 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Some(address) => Some(listen("HTTP", address, true).await?),
         None => None,
     };
+
+    // Every worker and AM holds a connection, and the usual soft limit is 1,024.
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    if let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 
     let service = Service::start(options(&file, replica), peers.into_std()?).await?;
     tracing::info!(id = replica.id, grpc = replica.grpc, "serving");

@@ -1,0 +1,110 @@
+//! Containers through a three-replica cluster, and the gap when its leader is killed.
+//!
+//! `docs/performance.md` describes the workload and holds the current figures.
+
+mod failover;
+mod usage;
+mod workload;
+
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use heddle_harness::{Cluster, eventually};
+use tokio::time::sleep;
+
+use crate::usage::Usage;
+use crate::workload::{Counts, Workload};
+
+#[derive(Debug, Parser)]
+struct Args {
+    #[arg(long, default_value_t = 1_000)]
+    nodes: u32,
+    #[arg(long, default_value_t = 500)]
+    applications: u32,
+    /// How long to measure throughput
+    #[arg(long, default_value_t = 60)]
+    seconds: u64,
+    /// How many times to kill the leader afterwards, under the same load
+    #[arg(long, default_value_t = 11)]
+    kills: usize,
+    /// Cargo passes this to a benchmark. Without it, as under `cargo test`, a tiny run shows that
+    /// the benchmark still works.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+const WARM_UP: Duration = Duration::from_secs(5);
+
+#[tokio::main]
+async fn main() {
+    let mut args = Args::parse();
+    if !args.bench {
+        args = Args { nodes: 16, applications: 8, seconds: 2, kills: 1, bench: false };
+    }
+    usage::allow_many_connections();
+    let setup = workload::setup();
+    let mut cluster =
+        Cluster::start(env!("CARGO_BIN_EXE_heddle"), env!("CARGO_TARGET_TMPDIR"), &setup).await;
+    println!(
+        "3 replicas, {} nodes, {} queues, {} applications, {} cores",
+        args.nodes,
+        workload::LEAVES,
+        args.applications,
+        std::thread::available_parallelism().unwrap()
+    );
+
+    let mut workload = Workload::start(&cluster, args.nodes, args.applications);
+    eventually("a container to complete", async || (workload.counts().completed > 0).then_some(()))
+        .await;
+    if args.bench {
+        sleep(WARM_UP).await;
+    }
+    sustain(&cluster, &workload, Duration::from_secs(args.seconds)).await;
+    failover::measure(&mut cluster, args.kills).await;
+
+    let Counts { granted, started, completed } = workload.drain().await;
+    println!("In all: {granted} granted, {started} started, {completed} completed");
+    assert!(granted == started && started == completed, "containers were lost or repeated");
+}
+
+async fn sustain(cluster: &Cluster, workload: &Workload, span: Duration) {
+    let leader = cluster.leader().await;
+    let status =
+        async || eventually("a status", async || cluster.replicas[leader].status().await).await;
+    let mut processes: Vec<_> =
+        cluster.replicas.iter().map(|r| (r.id.clone(), r.process.id())).collect();
+    processes[leader].0 += " (leader)";
+    processes.push(("the driver".into(), std::process::id()));
+    let usage = || processes.iter().map(|(_, pid)| Usage::of(*pid)).collect::<Vec<_>>();
+
+    let first = status().await;
+    let (began, before, used_before) = (Instant::now(), workload.counts(), usage());
+    let (mut compactions, mut first_index, mut slowest) = (0, first.first_log_index, f64::MAX);
+    while began.elapsed() < span {
+        let (second, completed) = (Instant::now(), workload.counts().completed);
+        sleep(Duration::from_secs(1)).await;
+        let now = status().await.first_log_index;
+        compactions += u32::from(std::mem::replace(&mut first_index, now) < now);
+        let completed = workload.counts().completed - completed;
+        slowest = slowest.min(completed as f64 / second.elapsed().as_secs_f64());
+    }
+    let (seconds, after, used_after) = (began.elapsed().as_secs_f64(), workload.counts(), usage());
+    let last = status().await;
+
+    let rate = |from: u64, to: u64| (to - from) as f64 / seconds;
+    println!("\nOver {seconds:.0} s, per second:");
+    println!("  {:>8.0} containers granted", rate(before.granted, after.granted));
+    println!("  {:>8.0} started", rate(before.started, after.started));
+    println!(
+        "  {:>8.0} completed ({slowest:.0} in the slowest second)",
+        rate(before.completed, after.completed)
+    );
+    println!("  {:>8.0} log entries", rate(first.applied_index, last.applied_index));
+    println!("{compactions} log compactions, {} elections", last.term - first.term);
+    for ((name, _), used) in processes.iter().zip(used_before.into_iter().zip(used_after)) {
+        if let (Some(before), Some(after)) = used {
+            let cores = (after.cpu - before.cpu).as_secs_f64() / seconds;
+            println!("  {name:<14}{cores:.2} cores, {} MB resident", after.resident_mb);
+        }
+    }
+}
