@@ -1,5 +1,6 @@
 //! Following one log to its end, in whole lines, across broken connections.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use heddle_client::Error;
@@ -16,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// How long to keep calling the agent of a container that has ended.
 const PATIENCE_AFTER_END: Duration = Duration::from_secs(3);
 /// An agent that is cut off from the cluster may keep a written-off container running for ever.
-const SILENCE_AFTER_END: Duration = Duration::from_secs(10);
+const FOLLOW_AFTER_END: Duration = Duration::from_secs(10);
 
 pub(super) struct Tail<F> {
     finder: LogFinder,
@@ -71,14 +72,15 @@ impl<F: Fn(Vec<u8>) -> Sent, Sent: Future<Output = ()>> Tail<F> {
     async fn read(&mut self) -> Result<(), Error> {
         let mut reader = self.finder.open(&self.log, self.offset, true).await?;
         let mut following = true;
+        let ended = self.ended.clone();
+        let mut overdue = pin!(async {
+            ended.cancelled().await;
+            sleep(FOLLOW_AFTER_END).await;
+        });
         loop {
-            let silence = async {
-                self.ended.cancelled().await;
-                sleep(SILENCE_AFTER_END).await;
-            };
             let chunk = tokio::select! {
                 chunk = reader.chunk() => chunk?,
-                () = silence, if following => {
+                () = &mut overdue, if following => {
                     following = false;
                     reader = self.finder.open(&self.log, self.offset, following).await?;
                     continue;

@@ -1,1 +1,105 @@
+//! The parts that `tests/` cannot reach through the agent's API.
 
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use nix::unistd::Pid;
+use tokio_util::sync::CancellationToken;
+
+use super::orphans::{self, Record};
+use super::output::Log;
+use super::process_group::ProcessGroup;
+use super::retention::{self, Limits};
+use super::work_dir::{ContainerId, STDOUT, WorkDir};
+use super::{health, procfs};
+
+fn id(number: u64) -> ContainerId {
+    ContainerId::parse(&format!("container_1_0001_01_{number:06}")).unwrap()
+}
+
+#[test]
+fn only_container_ids_become_paths() {
+    for text in ["", "..", "container_1_2_3", "container_1_2_3_4/..", "container_1_2__4"] {
+        assert_eq!(ContainerId::parse(text), None, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_sweep_spares_a_stranger_that_has_a_recorded_pid() {
+    let directory = tempfile::tempdir().unwrap();
+    let work_dir = WorkDir::open(directory.path()).await.unwrap();
+    let mut stranger = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+    let pid = Pid::from_raw(stranger.id() as i32);
+    let record = Record::of(pid, "mark".into()).unwrap();
+    let earlier_process = Record { leader_started: record.leader_started - 1, ..record.clone() };
+    earlier_process.write(&work_dir.record(&id(1))).unwrap();
+    let earlier_boot = Record { boot_id: "another".into(), ..record };
+    earlier_boot.write(&work_dir.record(&id(2))).unwrap();
+    fs::write(work_dir.record(&id(3)), "{\"boot_id").unwrap();
+
+    orphans::sweep(&work_dir).await.unwrap();
+    assert!(work_dir.unfinished().unwrap().is_empty());
+    assert!(procfs::Process::read(pid).unwrap().alive);
+    drop(stranger.stdin.take());
+    assert!(stranger.wait().unwrap().success());
+}
+
+#[tokio::test]
+async fn a_program_never_runs_if_the_agent_dies_before_releasing_it() {
+    let directory = tempfile::tempdir().unwrap();
+    let argv = ["touch", "ran"].map(String::from);
+    let (mut group, ..) = ProcessGroup::spawn_held(&argv, |command| {
+        // The end of input is all that the gate sees of an agent's death.
+        command.current_dir(&directory).stdin(Stdio::null());
+    })
+    .unwrap();
+    group.leader_exited().await;
+    assert_ne!(group.kill().await.unwrap(), 0);
+    assert!(!directory.path().join("ran").exists());
+}
+
+#[tokio::test]
+async fn a_full_log_drops_output_without_blocking_the_program() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let argv = ["seq", "100000"].map(String::from);
+    let (mut group, stdout, _) = ProcessGroup::spawn_held(&argv, |_| {}).unwrap();
+    group.release().await.unwrap();
+    let log = Log::open(file.path(), 3).unwrap();
+    assert_eq!(log.fill_from(stdout, &CancellationToken::new()).await, "100000");
+    let kept = fs::read_to_string(file.path()).unwrap();
+    assert_eq!(kept, "1\n2\nheddle: this log is full; further output is dropped\n");
+}
+
+#[tokio::test]
+async fn the_oldest_logs_of_ended_containers_go_first() {
+    let directory = tempfile::tempdir().unwrap();
+    let work_dir = WorkDir::open(directory.path()).await.unwrap();
+    let hours = |count: u64| Duration::from_secs(count * 3_600);
+    // The last is still running.
+    for number in 1..=5 {
+        work_dir.begin(&id(number)).unwrap();
+        let logs = work_dir.logs(&id(number));
+        fs::write(logs.join(STDOUT), [0; 10]).unwrap();
+        if number < 5 {
+            work_dir.finish(&id(number)).await;
+        }
+        File::open(logs).unwrap().set_modified(SystemTime::now() - hours(number * 2)).unwrap();
+    }
+    let kept = |limits| {
+        retention::expire(&work_dir, limits).unwrap();
+        (1..=5).filter(|&number| work_dir.logs(&id(number)).exists()).collect::<Vec<_>>()
+    };
+    let limits = Limits { age: hours(7), containers: 9, bytes: 99 };
+    assert_eq!(kept(limits), [1, 2, 3, 5]);
+    assert_eq!(kept(Limits { containers: 2, ..limits }), [1, 2, 5]);
+    assert_eq!(kept(Limits { bytes: 15, ..limits }), [1, 5]);
+}
+
+#[tokio::test]
+async fn a_health_check_fails_by_status_or_by_an_error_line() {
+    assert_eq!(health::check("echo fine").await, "");
+    assert_eq!(health::check("echo ok; echo ERROR disk").await, "ERROR disk");
+    assert_eq!(health::check("echo hot >&2; exit 3").await, "the health check exited with 3: hot");
+}

@@ -1,0 +1,7 @@
+//! Real agents, processes and disks, against a cluster that each test plays by hand.
+
+mod cluster;
+mod following;
+mod harness;
+mod lifecycle;
+mod running;
