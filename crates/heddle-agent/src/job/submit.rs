@@ -4,7 +4,6 @@ use heddle_client::proto::{
     GetLabelNodesRequest, LaunchSpec, MasterSpec, NewApplicationRequest, Resources, SubmitRequest,
 };
 use heddle_client::{Client, Error};
-use tonic::Code;
 
 use super::{Job, JobError};
 use crate::environment;
@@ -75,11 +74,7 @@ fn check(job: &Job) -> Result<(), String> {
 /// Catches a mistyped label without waiting for the AM to be placed.
 async fn check_label(client: &Client, expression: &str) -> Result<(), Error> {
     let labels = expression.split('|').map(|label| label.trim().to_owned()).collect();
-    match client.get_label_nodes(GetLabelNodesRequest { stale: false, labels }).await {
-        Err(error) if matches!(error.code(), None | Some(Code::NotFound)) => Err(error),
-        // The AM's ask is the judge of anything else.
-        _ => Ok(()),
-    }
+    client.get_label_nodes(GetLabelNodesRequest { stale: false, labels }).await.map(drop)
 }
 
 fn master_spec(job: &Job) -> Result<MasterSpec, String> {

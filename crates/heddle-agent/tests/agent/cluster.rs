@@ -118,7 +118,7 @@ impl Cluster {
         request: GetLabelNodesRequest,
     ) -> Result<GetLabelNodesResponse, Status> {
         match request.labels.iter().find(|label| *label != "TASK") {
-            Some(label) => Err(Status::not_found(format!("there is no label {label}"))),
+            Some(label) => Err(Status::invalid_argument(format!("there is no label {label}"))),
             None => Ok(GetLabelNodesResponse::default()),
         }
     }
