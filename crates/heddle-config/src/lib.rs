@@ -11,7 +11,7 @@ mod label;
 mod spelling;
 mod xml;
 
-pub use check::{Live, Report, check, default_queues};
+pub use check::{Live, Report, check, default_queues, parse_acl};
 pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
 pub use file::FileError;
 pub use finding::Finding;

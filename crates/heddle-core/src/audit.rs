@@ -48,11 +48,12 @@ impl State {
             }) && reservation.victims.is_subset(&node.containers)
                 && node.is_active()
         });
+        let was_shrunk = self.manager(node.key).is_some_and(|manager| manager.shrunk);
         let may_run = node.departure.is_none() && node.is_healthy();
         vec![
             (rebuilt == Some(node), "has totals that its containers do not add up to"),
             // Vcores and named resources may be over after a change of calculator; memory never.
-            (node.used.memory_mb() <= node.total.memory_mb(), "is overfilled"),
+            (node.used.memory_mb() <= node.total.memory_mb() || was_shrunk, "is overfilled"),
             (may_run || node.containers.is_empty(), "is out of service but has containers"),
             (node.label == label, "has a label that its sources do not give"),
             (reservation_is_wanted, "has a reservation that no ask accounts for"),

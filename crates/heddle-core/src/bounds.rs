@@ -9,6 +9,8 @@ pub const TEXT_BYTES: usize = 1024;
 pub const APP_DIAGNOSTICS_BYTES: usize = 64 * 1024;
 pub const EXIT_DIAGNOSTICS_BYTES: usize = 4 * 1024;
 pub const LAUNCH_BYTES: usize = 512 * 1024;
+/// The ACLs and log settings of an application that came through Hadoop's protocols.
+pub const APP_EXTRAS_BYTES: usize = 16 * 1024;
 
 pub const LABELS: usize = 1_000;
 pub const LABELS_PER_EXPRESSION: usize = 16;
@@ -19,6 +21,8 @@ pub const NODES: usize = 200_000;
 pub const DEPARTED_NODES: usize = 10_000;
 /// An AM that falls further behind than this misses the oldest.
 pub const NODE_UPDATES: usize = 10_000;
+/// Finished applications that a NodeManager has yet to hear of.
+pub const CLEANUPS_PER_NODE: usize = 10_000;
 pub const ATTRIBUTES_PER_NODE: usize = 64;
 /// Of any one resource on a node. Sums over every node then stay far from overflow.
 pub const NODE_RESOURCE: u64 = 1 << 40;

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Config;
 use crate::model::{AppSpec, Ask, AskKey, Exit, FinalStatus, NodeKey, NodeSpec};
+use crate::yarn::YarnCommand;
 use crate::{
-    AppId, AttemptId, ContainerId, Label, Name, NodeId, NodeTarget, Partition, Resources, Rule,
+    AppId, AttemptId, ContainerId, Label, Name, NamedResources, NodeId, NodeTarget, Partition,
+    Resources, Rule,
 };
 
 /// One log entry: the commands that were waiting when the leader last wrote.
@@ -103,6 +105,20 @@ pub enum Command {
     Round(Vec<Step>),
     /// What the leader's timers found overdue.
     Expire(Vec<Overdue>),
+
+    Yarn(YarnCommand),
+    ResizeNodes(Vec<(NodeId, NamedResources)>),
+    /// Counted from the submission.
+    SetLifetime {
+        app: AppId,
+        lifetime_ms: u64,
+    },
+    /// Does nothing for an attempt that has ended.
+    DescribeMaster {
+        attempt: AttemptId,
+        rpc: Option<NodeId>,
+        tracking_url: Option<String>,
+    },
 }
 
 /// What a new cluster starts with. Only the first one has any effect.
@@ -158,6 +174,20 @@ impl<A> Allocation<A> {
             blacklist_add: Vec::new(),
             blacklist_remove: Vec::new(),
             progress_percent: 0,
+        }
+    }
+
+    /// The same call with other asks.
+    pub(crate) fn with_asks<B>(&self, asks: Vec<(AskKey, B)>) -> Allocation<B> {
+        Allocation {
+            attempt: self.attempt,
+            response_id: self.response_id,
+            asks,
+            launches: self.launches.clone(),
+            releases: self.releases.clone(),
+            blacklist_add: self.blacklist_add.clone(),
+            blacklist_remove: self.blacklist_remove.clone(),
+            progress_percent: self.progress_percent,
         }
     }
 

@@ -31,6 +31,7 @@ mod resources;
 mod state;
 mod watch;
 mod workers;
+pub mod yarn;
 
 pub use books::{AppCounts, Usage};
 pub use figures::{Allowance, QueueChange, QueueFigures};

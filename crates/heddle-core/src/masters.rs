@@ -86,14 +86,9 @@ impl State {
         let places =
             |names: &[Name]| names.iter().map(|n| check_place(n)).collect::<Result<_, _>>();
         let resolved = Allocation {
-            attempt: call.attempt,
-            response_id: call.response_id,
-            asks: asks.collect::<Result<_, Refusal>>()?,
-            launches: call.launches.clone(),
-            releases: call.releases.clone(),
             blacklist_add: places(&call.blacklist_add)?,
             blacklist_remove: places(&call.blacklist_remove)?,
-            progress_percent: call.progress_percent,
+            ..call.with_asks(asks.collect::<Result<_, Refusal>>()?)
         };
         let command = Command::Allocate(Box::new(resolved));
         Ok(Some(if call.asks.is_empty() {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::Caller;
 use crate::model::{Exit, FinalStatus, NodeSpec, Place};
+use crate::yarn::{HostLists, ManagerSpec, YarnSpec};
 use crate::{
     AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
     Partition, Rule,
@@ -62,6 +63,28 @@ pub enum Request {
         status: FinalStatus,
         diagnostics: String,
     },
+
+    RegisterManager(Box<ManagerSpec>),
+    UnregisterManager(NodeId),
+    /// `first` applies them only if none have been read before.
+    SetHostLists {
+        lists: HostLists,
+        first: bool,
+    },
+    /// For NodeManagers only.
+    ResizeNodes(Vec<(NodeId, NamedResources)>),
+    /// `ends_ms` is in Unix milliseconds.
+    SetDeadline {
+        app: AppId,
+        caller: Caller,
+        ends_ms: u64,
+    },
+    /// `rpc` is where the AM's own clients reach it. What is `None` stays as it is.
+    DescribeMaster {
+        attempt: AttemptId,
+        rpc: Option<NodeId>,
+        tracking_url: Option<String>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,6 +103,8 @@ pub struct Submission {
     pub max_attempts: Option<u32>,
     pub lifetime_ms: Option<u64>,
     pub keep_containers: bool,
+    /// `None` for a native application.
+    pub yarn: Option<YarnSpec>,
 }
 
 impl Submission {
@@ -98,6 +123,7 @@ impl Submission {
             max_attempts: None,
             lifetime_ms: None,
             keep_containers: false,
+            yarn: None,
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::command::Outcome;
 use crate::config::{Config, Settings, Source};
 use crate::model::{App, Container, Grant, Node, NodeKey, NodeUpdate};
 use crate::queues::AutoQueue;
+use crate::yarn::YarnState;
 use crate::{
     AppId, AttemptId, ContainerId, Labels, Name, NodeId, NodeTarget, Partition, QueueIx, QueueTree,
     Refusal, Resources,
@@ -49,6 +50,7 @@ pub struct Stored {
     /// Oldest first.
     pub(crate) answered: VecDeque<(Name, Outcome)>,
     pub(crate) totals: Totals,
+    pub(crate) yarn: YarnState,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,6 +169,11 @@ impl State {
 
     pub fn is_founded(&self) -> bool {
         self.stored.founded_ms.is_some()
+    }
+
+    /// The timestamp in this cluster's application ids; zero before it is founded.
+    pub fn founded_ms(&self) -> u64 {
+        self.stored.founded_ms.unwrap_or(0)
     }
 
     pub fn epoch(&self) -> u64 {

@@ -12,8 +12,8 @@ use crate::model::{AppState, Exit, Grant, Node, Phase};
 use crate::request::Heartbeat;
 use crate::{ContainerId, LabelSource, NodeId, NodeLabel, Refusal, ResourceTypes, State, bounds};
 
-/// How long an AM that has finished its application gets to exit by itself.
-const FINISHING_GRACE_MS: u64 = 10_000;
+/// How long an AM that has finished its application gets to tidy up and exit by itself.
+const FINISHING_GRACE_MS: u64 = 30_000;
 /// A reply stops adding start orders at this size. The next one has the rest.
 const LAUNCH_BYTES_PER_REPLY: usize = 2 << 20;
 
@@ -76,16 +76,12 @@ impl State {
             self.container(*id).is_some_and(|c| c.node == node.key && c.phase != Phase::Running)
         };
         let exited = beat.exited.iter().filter(|exit| node.containers.contains(&exit.container));
-        let clipped = |exit: &Exit| Exit {
-            diagnostics: bounds::head(&exit.diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into(),
-            ..*exit
-        };
         let health = bounds::head(&beat.health_report, bounds::TEXT_BYTES);
         let label = &beat.reported_label;
         let report = NodeReport {
             node: node.key,
             started: beat.running.iter().copied().filter(is_new).collect(),
-            exited: exited.map(clipped).collect(),
+            exited: exited.map(Exit::clipped).collect(),
             health_report: (health != node.spec.health_report).then(|| health.into()),
             reported_label: (*label != node.spec.reported_label).then(|| label.clone()),
         };
@@ -123,7 +119,7 @@ impl State {
     }
 
     /// Whether it is the AM of an application that it has only just finished.
-    fn is_leaving(&self, id: ContainerId, now_ms: u64) -> bool {
+    pub(crate) fn is_leaving(&self, id: ContainerId, now_ms: u64) -> bool {
         let Ok(app) = self.app(id.app()) else { return false };
         app.attempt.record.master.as_ref().is_some_and(|(master, _)| *master == id)
             && app.ending.as_ref().is_some_and(|ending| {

@@ -149,6 +149,7 @@ fn submission(request: pb::SubmitRequest) -> Result<Submission, Refusal> {
         max_attempts: Some(request.max_attempts).filter(|attempts| *attempts > 0),
         lifetime_ms: Some(request.lifetime_ms).filter(|lifetime| *lifetime > 0),
         keep_containers: request.keep_containers,
+        yarn: None,
     })
 }
 

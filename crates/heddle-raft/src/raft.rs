@@ -128,7 +128,20 @@ impl Raft {
     /// On a leader, passes the lead to the most caught-up peer and waits up to two seconds for
     /// it to take over. Does nothing if no peer is in touch.
     pub async fn hand_over(&self) {
-        let Some(successor) = self.successor() else { return };
+        if let Some(successor) = self.successor(|_| true) {
+            self.transfer_to(successor).await;
+        }
+    }
+
+    /// The same, to one peer.
+    pub async fn hand_over_to(&self, peer: &Member) {
+        let Some(wanted) = self.replica.recipient(peer) else { return };
+        if let Some(successor) = self.successor(|id| id == wanted.id) {
+            self.transfer_to(successor).await;
+        }
+    }
+
+    async fn transfer_to(&self, successor: DirectoryId) {
         let mut standing = self.standing();
         let transfer = async {
             if self.replica.consensus.trigger().transfer_leader(successor).await.is_ok() {
@@ -141,12 +154,13 @@ impl Raft {
         }
     }
 
-    fn successor(&self) -> Option<DirectoryId> {
+    fn successor(&self, is_eligible: impl Fn(DirectoryId) -> bool) -> Option<DirectoryId> {
         let in_touch = self.replica.options.tuning.election_max * 2;
         self.replica.metrics(|metrics| {
             let (matched, heard) = metrics.replication.as_ref().zip(metrics.heartbeat.as_ref())?;
             let peers = metrics.membership_config.voter_ids().filter(|&id| id != metrics.id);
             peers
+                .filter(|&id| is_eligible(id))
                 .filter_map(|id| Some((matched.get(&id)?, (*heard.get(&id)?)?.into_inner(), id)))
                 .filter(|(_, heard_at, _)| heard_at.elapsed() < in_touch)
                 .max()

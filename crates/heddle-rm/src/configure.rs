@@ -19,6 +19,8 @@ pub enum ConfigChange {
     Restore {
         version: u64,
     },
+    /// Replaces the settings and the queue file together.
+    Files(Source),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,6 +64,10 @@ impl ConfigChange {
             Self::Restore { version } => {
                 source = kept_version(state, *version)?.source.clone();
                 format!("version {version} restored")
+            }
+            Self::Files(files) => {
+                source.clone_from(files);
+                "Hadoop's files reread".into()
             }
         };
         Ok((source, summary))

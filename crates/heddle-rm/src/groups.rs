@@ -1,9 +1,9 @@
-//! A user's groups, from the leader's operating system.
+//! A user's groups, from the operating system.
 
 use std::ffi::CString;
 
 use heddle_core::Name;
-use heddle_core::config::Settings;
+use heddle_core::config::{Caller, Settings};
 use heddle_core::request::Request;
 use nix::unistd::{Group, User};
 
@@ -17,12 +17,18 @@ pub(crate) async fn fill_in(request: &mut Request) {
         Request::Submit(submission) => &mut submission.caller,
         Request::Kill { caller, .. }
         | Request::Move { caller, .. }
-        | Request::SetPriority { caller, .. } => caller,
+        | Request::SetPriority { caller, .. }
+        | Request::SetDeadline { caller, .. } => caller,
         _ => return,
     };
-    let user = caller.user.clone();
-    let found = tokio::task::spawn_blocking(move || look_up(&user)).await;
-    caller.groups = found.ok().flatten().unwrap_or_default();
+    *caller = caller_named(caller.user.clone()).await;
+}
+
+/// A user, with the groups that this host knows it to have.
+pub async fn caller_named(user: Name) -> Caller {
+    let name = user.clone();
+    let found = tokio::task::spawn_blocking(move || look_up(&name)).await;
+    Caller { user, groups: found.ok().flatten().unwrap_or_default() }
 }
 
 /// The primary group first. `None` for a user that the system does not know.

@@ -14,9 +14,12 @@ mod machine;
 mod reads;
 mod routing;
 mod service;
+mod succession;
+mod yarn;
 
 pub use configure::{ConfigChange, ConfigReport, kept_version};
 pub use error::Error;
+pub use groups::caller_named;
 pub use leader::wall_ms;
 pub use reads::{Freshness, Served};
 pub use service::{Service, Status, Written};

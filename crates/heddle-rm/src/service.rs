@@ -13,7 +13,7 @@ use heddle_core::{
 use heddle_raft::{LogSpan, Options, Raft, Standing, StartError};
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Call, Reply};
+use crate::calls::{Call, expect_reply};
 use crate::leader::{Seat, lead_when_elected};
 use crate::machine::Replicated;
 use crate::routing::forward_handler;
@@ -49,16 +49,6 @@ pub struct Service {
     pub(crate) seat: Seat,
 }
 
-/// Unwraps the reply that a call always gets.
-macro_rules! expect_reply {
-    ($variant:ident, $reply:expr) => {
-        match $reply? {
-            Reply::$variant(reply) => Ok(reply),
-            _ => Err(Error::Unavailable("the leader answered another kind of call".into())),
-        }
-    };
-}
-
 impl Service {
     /// Opens the replica's data directory and joins its cluster. It cannot lead until it is `run`.
     pub async fn start(options: Options, peers: TcpListener) -> Result<Arc<Self>, StartError> {
@@ -79,11 +69,6 @@ impl Service {
             cause = self.raft.failed() => cause,
             cause = lead_when_elected(raft, replicated, self.seat.clone(), founding) => cause,
         }
-    }
-
-    /// Passes on the lead, if this replica has it. Calls are served meanwhile.
-    pub async fn hand_over(&self) {
-        self.raft.hand_over().await;
     }
 
     pub async fn stop(&self) {
@@ -124,6 +109,8 @@ impl Service {
                 | Request::Kill { .. }
                 | Request::FinishMaster { .. }
                 | Request::UnregisterNode { .. }
+                | Request::RegisterManager(_)
+                | Request::DescribeMaster { .. }
         );
         let request_id = if repeats_safely { None } else { Some(given_or_fresh(request_id)?) };
         expect_reply!(Written, self.call(Call::Write { request, request_id }, Duration::ZERO).await)

@@ -7,7 +7,7 @@ use heddle_core::config::{Acl, PriorityAcl};
 use super::values::{self, Invalid};
 
 /// `user1,user2 group1,group2`. A leading space means "no users", so `text` must not be trimmed.
-pub(super) fn parse(text: &str) -> Acl {
+pub fn parse(text: &str) -> Acl {
     let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
     from_lists(users, groups)
 }

@@ -3,6 +3,7 @@
 pub(super) const SCHEDULER: &str = "yarn.scheduler.capacity.";
 pub(crate) const LABELS_ENABLED: &str = "yarn.node-labels.enabled";
 pub(crate) const LABEL_MODE: &str = "yarn.node-labels.configuration-type";
+pub(crate) const WORKERS: &str = "heddle.workers";
 pub(super) const DEFAULT_LABEL: &str = "heddle.labels.default-expression";
 pub(super) const DEFAULT_QUEUE: &str = "heddle.default-queue";
 pub(super) const QUEUE_MAPPINGS: &str = "yarn.scheduler.capacity.queue-mappings";

@@ -1,12 +1,19 @@
-//! What a change may not do to queues that have unfinished applications.
+//! What a change may not do to a running cluster.
 
-use heddle_core::config::QueueConfig;
+use heddle_core::config::{QueueConfig, Settings};
 
 use super::reader::Reader;
 use super::tree::{self, Found};
 use super::{Live, keys, resources};
 
 const WAIT: &str = "first let its applications finish, or move or kill them";
+
+pub(super) fn check_workers(reader: &Reader, live: Live<'_>, settings: &Settings) {
+    if settings.workers != live.config.settings.workers {
+        let problem = "the kind of worker is fixed when a cluster is founded";
+        reader.error(keys::WORKERS, problem, "leave it as it was, or found another cluster");
+    }
+}
 
 pub(super) fn check_change(reader: &Reader, live: Live<'_>, root: &QueueConfig) {
     for path in live.busy_queues {

@@ -28,6 +28,7 @@ use heddle_core::config::{Config, Properties, Source};
 use heddle_core::{Partition, ResourceTypes};
 
 use crate::Finding;
+pub use acl::parse as parse_acl;
 use reader::Reader;
 
 /// The running cluster that a new configuration would replace.
@@ -81,6 +82,7 @@ fn run(source: Source, labels: Option<&[Partition]>, live: Option<Live<'_>>) -> 
     mappings::check_targets(&reader, &settings, &root);
     label_use::review(&reader, &settings, &root, labels);
     if let Some(live) = live {
+        live::check_workers(&reader, live, &settings);
         live::check_change(&reader, live, &root);
     }
     unread::review(&reader, &root);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heddle_core::config::{LabelSettings, Locality, Preemption, Settings, Timers};
+use heddle_core::config::{LabelSettings, Locality, Preemption, Settings, Timers, Workers};
 use heddle_core::{Calculator, Fraction, Name, ResourceTypes};
 
 use super::keys::{self, scheduler};
@@ -22,6 +22,7 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
     let (minimum_allocation, maximum_allocation) = resources::read_limits(reader, &resource_types);
     let count = |key: &str, default| reader.get(key, values::count).unwrap_or(default);
     Settings {
+        workers: reader.get(keys::WORKERS, workers).unwrap_or(stock.workers),
         resource_types,
         calculator: reader.get(&scheduler("resource-calculator"), calculator).unwrap_or_default(),
         minimum_allocation,
@@ -66,6 +67,11 @@ fn refuse_kerberos(reader: &Reader) {
         let problem = "Heddle has only simple authentication, and no Kerberos";
         reader.error(key, problem, "write simple, if every caller can be trusted");
     }
+}
+
+fn workers(text: &str) -> Result<Workers, Invalid> {
+    let kinds = [("agents", Workers::Agents), ("nodemanagers", Workers::NodeManagers)];
+    values::one_of(text, "a kind of worker", &kinds)
 }
 
 fn calculator(text: &str) -> Result<Calculator, Invalid> {
@@ -118,6 +124,10 @@ fn timers(reader: &Reader, stock: Timers) -> Timers {
     let duration = |key: &str, default| reader.get(key, values::duration_ms).unwrap_or(default);
     let heartbeat_key = manager("nodemanagers.heartbeat-interval-ms");
     let expiry_key = "yarn.nm.liveness-monitor.expiry-interval-ms";
+    let key_roll = |kind: &str, default| {
+        let key = manager(&format!("{kind}-tokens.master-key-rolling-interval-secs"));
+        reader.get(&key, values::positive).map_or(default, |s: u64| s.saturating_mul(1000))
+    };
     let timers = Timers {
         node_heartbeat_ms: duration(&heartbeat_key, stock.node_heartbeat_ms),
         node_expiry_ms: duration(expiry_key, stock.node_expiry_ms),
@@ -133,6 +143,9 @@ fn timers(reader: &Reader, stock: Timers) -> Timers {
             )
             .unwrap_or(stock.drain_timeout_ms),
         drain_waits_for_apps: stock.drain_waits_for_apps,
+        master_key_roll_ms: key_roll("am-rm", stock.master_key_roll_ms),
+        node_key_roll_ms: key_roll("nm", stock.node_key_roll_ms),
+        container_key_roll_ms: key_roll("container", stock.container_key_roll_ms),
     };
     let Timers { node_heartbeat_ms, node_expiry_ms, .. } = timers;
     if node_expiry_ms < node_heartbeat_ms {

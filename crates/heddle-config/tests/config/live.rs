@@ -71,3 +71,10 @@ fn the_clusters_labels_are_reviewed_too() {
     let switch = "yarn.node-labels.enabled";
     only(&change(&before, &format!("{switch}=false"), &["x"], &[]).errors, switch, "has x");
 }
+
+#[test]
+fn the_kind_of_worker_cannot_change() {
+    let key = "heddle.workers";
+    only(&change(ONE_LEAF, &format!("{key}=nodemanagers"), &[], &[]).errors, key, "is fixed");
+    assert_eq!(change(ONE_LEAF, &format!("{key}=agents"), &[], &[]).errors, []);
+}

@@ -96,6 +96,7 @@ fn timers_limits_and_locality() {
          yarn.am.liveness-monitor.expiry-interval-ms=15m \
          yarn.resourcemanager.rm.container-allocation.expiry-interval-ms=3000 \
          yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs=-1 \
+         yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs=60 \
          yarn.resourcemanager.am-scheduling.node-blacklisting-enabled=true \
          yarn.resourcemanager.max-completed-applications=9 \
          node-locality-delay=-1 rack-locality-additional-delay=5 \
@@ -109,6 +110,9 @@ fn timers_limits_and_locality() {
         container_expiry_ms: 3_000,
         drain_timeout_ms: None,
         drain_waits_for_apps: true,
+        master_key_roll_ms: 86_400_000,
+        node_key_roll_ms: 60_000,
+        container_key_roll_ms: 86_400_000,
     };
     assert_eq!(settings.timers, expected);
     assert_eq!(

@@ -3,15 +3,18 @@
 //! Defaults, ACLs, mappings and rounding are settled here and travel in the command, so a release
 //! can change them without changing what a log means.
 
+mod access;
 mod asks;
 mod routing;
 mod submit;
 
 use crate::command::{Command, Proposal};
-use crate::config::Caller;
-use crate::model::{App, NodeSpec};
+use crate::config::Workers;
+use crate::ids::parse_host;
+use crate::model::{Exit, NodeSpec};
 use crate::request::Request;
-use crate::{Attributes, QueueIx, QueueTree, Refusal, Rule, State, bounds};
+use crate::yarn::YarnCommand;
+use crate::{Attributes, NamedResources, NodeId, Refusal, Rule, State, bounds};
 
 pub(crate) use asks::check_place;
 
@@ -31,7 +34,11 @@ impl State {
             Request::PutRule(rule) => Command::PutRule(check_rule(rule)?),
             Request::RemoveRule(name) => Command::RemoveRule(name),
 
-            Request::RegisterNode(spec) => Command::RegisterNode(check_node(spec)?),
+            Request::RegisterNode(mut spec) => {
+                self.require_workers(Workers::Agents)?;
+                check_node(&mut spec)?;
+                Command::RegisterNode(spec)
+            }
             Request::UnregisterNode { node, boot_id } => Command::UnregisterNode { node, boot_id },
             Request::Drain { targets, timeout_ms } => {
                 let timeout_ms = timeout_ms.or(self.settings().timers.drain_timeout_ms);
@@ -63,39 +70,59 @@ impl State {
                 let diagnostics = bounds::head(&diagnostics, bounds::APP_DIAGNOSTICS_BYTES).into();
                 Command::FinishMaster { attempt, status, diagnostics }
             }
+
+            Request::RegisterManager(mut spec) => {
+                self.require_workers(Workers::NodeManagers)?;
+                check_node(&mut spec.node)?;
+                spec.node.id.host = parse_host(&spec.host)?;
+                spec.exited = spec.exited.iter().map(Exit::clipped).collect();
+                Command::Yarn(YarnCommand::RegisterManager(spec))
+            }
+            Request::UnregisterManager(node) => Command::Yarn(YarnCommand::UnregisterManager(node)),
+            Request::SetHostLists { lists, first } => {
+                let listed = lists.include.len() + lists.exclude.len();
+                bounds::at_most(listed, bounds::NODES, "included and excluded hosts")?;
+                Command::Yarn(YarnCommand::SetHostLists { lists, first })
+            }
+            Request::ResizeNodes(sizes) => {
+                sizes.iter().try_for_each(|(node, capacity)| check_capacity(node, capacity))?;
+                Command::ResizeNodes(sizes)
+            }
+            Request::SetDeadline { app, caller, ends_ms } => {
+                let app = self.unfinished_app(app)?;
+                self.check_owner(app, &caller, "set the timeout of")?;
+                let longest = self.queues()[app.leaf].config.max_lifetime_ms.unwrap_or(u64::MAX);
+                let lifetime_ms = ends_ms.saturating_sub(app.submitted_ms).min(longest);
+                Command::SetLifetime { app: app.id, lifetime_ms }
+            }
+            Request::DescribeMaster { attempt, rpc, tracking_url } => {
+                let url_bytes = tracking_url.as_ref().map_or(0, String::len);
+                bounds::at_most(url_bytes, bounds::TEXT_BYTES, "bytes of tracking URL")?;
+                let host_bytes = rpc.as_ref().map_or(0, |rpc| rpc.host.len());
+                bounds::at_most(host_bytes, bounds::TEXT_BYTES, "bytes of AM host")?;
+                Command::DescribeMaster { attempt, rpc, tracking_url }
+            }
         };
         Ok(command.into())
+    }
+
+    /// Refuses a worker, or work, that is of the other kind than the cluster's.
+    fn require_workers(&self, kind: Workers) -> Result<(), Refusal> {
+        match self.settings().workers {
+            workers if workers == kind => Ok(()),
+            Workers::Agents => Err(Refusal::denied(
+                "this cluster's workers are Heddle agents, so it takes no NodeManagers and no YARN jobs",
+            )),
+            Workers::NodeManagers => Err(Refusal::denied(
+                "this cluster's workers are NodeManagers, so it takes no Heddle agents and no native jobs",
+            )),
+        }
     }
 
     /// A proposal that is void if the queues change before it is applied.
     pub fn against_these_queues(&self, command: Command) -> Proposal {
         Proposal { epoch: Some(self.epoch()), ..command.into() }
     }
-
-    fn check_owner(&self, app: &App, caller: &Caller, verb: &str) -> Result<(), Refusal> {
-        let settings = self.settings();
-        let queue = self.queues().at(&app.queue);
-        let allowed = !settings.acls_enabled
-            || caller.user == *app.user()
-            || settings.admin_acl.allows(caller)
-            || queue.is_some_and(|queue| administers(self.queues(), queue.ix, caller));
-        if !allowed {
-            return Err(Refusal::denied(format!(
-                "user {} may not {verb} {}: it belongs to {}, and neither yarn.admin.acl nor \
-                 acl_administer_queue of {} allows it",
-                bounds::quote(&caller.user),
-                app.id,
-                app.user(),
-                app.queue
-            )));
-        }
-        Ok(())
-    }
-}
-
-/// A grant on the queue or on any ancestor is enough.
-fn administers(tree: &QueueTree, queue: QueueIx, caller: &Caller) -> bool {
-    tree.lineage(queue).any(|queue| queue.config.admin_acl.allows(caller))
 }
 
 fn check_name(name: &str, what: &str) -> Result<(), Refusal> {
@@ -109,7 +136,7 @@ fn check_name(name: &str, what: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn check_attributes(attributes: &Attributes) -> Result<(), Refusal> {
+pub(crate) fn check_attributes(attributes: &Attributes) -> Result<(), Refusal> {
     bounds::at_most(attributes.len(), bounds::ATTRIBUTES_PER_NODE, "attributes")?;
     attributes.iter().try_for_each(|(key, value)| {
         check_name(key, "attribute name")?;
@@ -130,7 +157,7 @@ fn check_rule(rule: Rule) -> Result<Rule, Refusal> {
     Ok(rule)
 }
 
-fn check_node(mut spec: Box<NodeSpec>) -> Result<Box<NodeSpec>, Refusal> {
+fn check_node(spec: &mut NodeSpec) -> Result<(), Refusal> {
     spec.rack = match spec.rack.trim() {
         "" => "/default-rack".into(),
         rack if rack.starts_with('/') => rack.into(),
@@ -138,17 +165,19 @@ fn check_node(mut spec: Box<NodeSpec>) -> Result<Box<NodeSpec>, Refusal> {
     };
     check_name(&spec.rack, "rack")?;
     check_attributes(&spec.attributes)?;
-    let capacity = &spec.capacity;
+    spec.health_report = bounds::head(&spec.health_report, bounds::TEXT_BYTES).into();
+    check_capacity(&spec.id, &spec.capacity)
+}
+
+fn check_capacity(node: &NodeId, capacity: &NamedResources) -> Result<(), Refusal> {
     bounds::at_most(capacity.named.len(), bounds::ATTRIBUTES_PER_NODE, "named resources")?;
     capacity.named.keys().try_for_each(|name| check_name(name, "resource name"))?;
     let amounts =
         [&capacity.memory_mb, &capacity.vcores].into_iter().chain(capacity.named.values());
     if capacity.memory_mb == 0 || amounts.max() > Some(&bounds::NODE_RESOURCE) {
         return Err(Refusal::invalid(format!(
-            "node {} offers {capacity}: it needs some memory, and at most 2^40 of any resource",
-            spec.id
+            "node {node} offers {capacity}: it needs some memory, and at most 2^40 of any resource"
         )));
     }
-    spec.health_report = bounds::head(&spec.health_report, bounds::TEXT_BYTES).into();
-    Ok(spec)
+    Ok(())
 }

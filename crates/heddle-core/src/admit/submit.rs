@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{administers, check_name};
+use super::check_name;
 use crate::command::{Command, Proposal, Seat};
-use crate::config::{Caller, QueueConfig};
+use crate::config::{Caller, QueueConfig, Workers};
 use crate::model::{AppSpec, MasterSpec};
 use crate::request::Submission;
 use crate::{AppId, Fraction, LabelExpr, Name, Queue, QueueTree, Refusal, State, bounds};
@@ -17,6 +17,12 @@ impl State {
             // A repeat. It changes nothing, whatever the queues would say of it now.
             let seat = Seat { queue: known.queue.clone(), queue_max_apps: 0, user_max_apps: 0 };
             return Ok(Command::Submit { app, spec: known.spec.clone(), priority: 0, seat }.into());
+        }
+        match &submission.yarn {
+            Some(yarn) => {
+                self.require_workers(Workers::NodeManagers).and_then(|()| yarn.check())?
+            }
+            None => self.require_workers(Workers::Agents)?,
         }
         check_name(&caller.user, "user")?;
         bounds::at_most(name.len(), bounds::TEXT_BYTES, "bytes of application name")?;
@@ -61,6 +67,7 @@ impl State {
             master,
             lifetime_ms: lifetime(&queue.config, submission.lifetime_ms),
             keep_containers: submission.keep_containers,
+            yarn: submission.yarn,
         };
         let priority = self.app_priority(queue, &caller, submission.priority)?;
         Ok(self.against_these_queues(Command::Submit { app, spec: Arc::new(spec), priority, seat }))
@@ -108,10 +115,7 @@ impl State {
             )));
         }
         let settings = self.settings();
-        let may_submit = !settings.acls_enabled
-            || tree.lineage(queue.ix).any(|queue| queue.config.submit_acl.allows(caller))
-            || administers(tree, queue.ix, caller);
-        if !may_submit {
+        if settings.acls_enabled && !tree.takes_work_from(queue.ix, caller) {
             return Err(Refusal::denied(format!(
                 "user {} may not submit to queue {path}: see \
                  yarn.scheduler.capacity.{path}.acl_submit_applications",

@@ -6,7 +6,7 @@ use std::mem::take;
 use super::asks::check_bounds;
 use crate::command::Allocation;
 use crate::model::{AppState, Ask, Delivery, Exit, FinalStatus, Mailbox, exit_status};
-use crate::{AppId, AttemptId, Refusal, State, bounds};
+use crate::{AppId, AttemptId, NodeId, Refusal, State, bounds};
 
 impl State {
     pub(super) fn register_master(
@@ -25,6 +25,20 @@ impl State {
             app.attempt.mailbox.last.node_updates = so_far..so_far;
         }
         Ok(())
+    }
+
+    pub(super) fn describe_master(
+        &mut self,
+        attempt: AttemptId,
+        rpc: Option<NodeId>,
+        tracking_url: Option<String>,
+    ) {
+        let app = self.stored.apps.get_mut(&attempt.app);
+        let Some(live) = app.map(|app| &mut app.attempt).filter(|live| live.id() == attempt) else {
+            return;
+        };
+        live.rpc = rpc.or(live.rpc.take());
+        live.tracking_url = tracking_url.unwrap_or(take(&mut live.tracking_url));
     }
 
     pub(super) fn allocate(&mut self, call: Allocation<Ask>) -> Result<(), Refusal> {

@@ -190,7 +190,7 @@ impl State {
         // Keep only what reports show.
         app.attempt.mailbox = Mailbox::default();
         app.attempt.blacklist.clear();
-        app.visited.clear();
+        self.order_cleanup(id, std::mem::take(&mut app.visited));
         app.leaf = QueueIx::default();
         if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
             master.launch = Bytes::new();
@@ -233,6 +233,14 @@ impl State {
         self.stored.epoch += 1;
         if must_qualify {
             self.trim_reservations(id, AskKey::MASTER, 0);
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_lifetime(&mut self, id: AppId, lifetime_ms: u64) -> Result<(), Refusal> {
+        self.unfinished_app(id)?;
+        if let Some(app) = self.stored.apps.get_mut(&id) {
+            Arc::make_mut(&mut app.spec).lifetime_ms = Some(lifetime_ms);
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ mod labels;
 mod nodes;
 mod reservations;
 mod round;
+mod yarn;
 
 use std::collections::VecDeque;
 
@@ -87,6 +88,13 @@ impl State {
 
             Command::Round(steps) => steps.into_iter().for_each(|step| self.take_step(step)),
             Command::Expire(overdue) => overdue.into_iter().for_each(|item| self.expire(item)),
+
+            Command::Yarn(command) => self.execute_yarn(command)?,
+            Command::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
+            Command::SetLifetime { app, lifetime_ms } => self.set_lifetime(app, lifetime_ms)?,
+            Command::DescribeMaster { attempt, rpc, tracking_url } => {
+                self.describe_master(attempt, rpc, tracking_url);
+            }
         }
         Ok(Outcome::Done)
     }

@@ -139,6 +139,7 @@ impl State {
         }
         self.write_off(key, why);
         self.edit_node(key, |node| node.departure = Some(departure));
+        self.stored.yarn.managers.remove(&key);
         self.changes.orders.insert(key);
         if !had_left
             && let Some(oldest) =
@@ -187,7 +188,7 @@ impl State {
     }
 
     /// Changes a node, with everything that follows from a change of its state.
-    fn edit_node(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
+    pub(super) fn edit_node(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
         let Some(node) = self.stored.nodes.get_mut(&key) else { return };
         let before = node.as_update();
         self.books.post_node(node, Sign::Minus);

@@ -16,7 +16,7 @@ pub use queue::{
     AppOrder, AutoCreate, Capacity, LabelAccess, Maximum, PartitionConfig, PriorityAcl,
     QueueConfig, QueueOrder,
 };
-pub use settings::{LabelSettings, Locality, Preemption, Settings, Timers};
+pub use settings::{LabelSettings, Locality, Preemption, Settings, Timers, Workers};
 
 pub type Properties = BTreeMap<String, String>;
 

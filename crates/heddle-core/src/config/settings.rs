@@ -9,6 +9,8 @@ use crate::{Calculator, Fraction, LabelExpr, Name, ResourceTypes, Resources};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// `heddle.workers`. Fixed when the cluster is founded.
+    pub workers: Workers,
     pub resource_types: ResourceTypes,
     pub calculator: Calculator,
     /// Also the step to which sizes are rounded. Its memory is at least 1.
@@ -37,6 +39,13 @@ pub struct Settings {
     pub mappings_override: bool,
     /// `reservations-continue-look-all-nodes`.
     pub reservations_look_elsewhere: bool,
+}
+
+/// A cluster has one kind, since neither could run the other's launch contexts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Workers {
+    Agents,
+    NodeManagers,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +84,10 @@ pub struct Timers {
     pub drain_timeout_ms: Option<u64>,
     /// Whether a draining node also waits for the applications that have run on it.
     pub drain_waits_for_apps: bool,
+    /// How often the key behind each kind of token is replaced.
+    pub master_key_roll_ms: u64,
+    pub node_key_roll_ms: u64,
+    pub container_key_roll_ms: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -94,6 +107,7 @@ impl Default for Settings {
     fn default() -> Self {
         let built_in = Resources::new(u64::MAX, u64::MAX);
         Self {
+            workers: Workers::Agents,
             resource_types: ResourceTypes::default(),
             calculator: Calculator::Memory,
             minimum_allocation: Resources::new(1024, 1),
@@ -119,6 +133,9 @@ impl Default for Settings {
                 container_expiry_ms: 600_000,
                 drain_timeout_ms: Some(3_600_000),
                 drain_waits_for_apps: true,
+                master_key_roll_ms: 86_400_000,
+                node_key_roll_ms: 86_400_000,
+                container_key_roll_ms: 86_400_000,
             },
             preemption: None,
             am_blacklist_threshold: None,

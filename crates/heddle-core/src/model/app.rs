@@ -5,6 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Attempt, AttemptRecord, Container, NodeKey};
+use crate::yarn::YarnSpec;
 use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources};
 
 /// The parts of a submission that never change, with every default filled in.
@@ -22,6 +23,8 @@ pub struct AppSpec {
     pub max_attempts: u32,
     pub lifetime_ms: Option<u64>,
     pub keep_containers: bool,
+    /// `None` for a native application.
+    pub yarn: Option<YarnSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -31,6 +31,8 @@ pub struct Attempt {
     pub blacklist: BTreeSet<Name>,
     pub progress_percent: u8,
     pub tracking_url: String,
+    /// Where the AM's own clients reach it, if it has said.
+    pub rpc: Option<NodeId>,
     pub(crate) containers_issued: u64,
     pub(crate) mailbox: Mailbox,
 }
@@ -105,6 +107,7 @@ impl Attempt {
             blacklist: BTreeSet::new(),
             progress_percent: 0,
             tracking_url: String::new(),
+            rpc: None,
             containers_issued: 0,
             mailbox: Mailbox::default(),
         }

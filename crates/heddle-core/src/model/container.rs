@@ -2,7 +2,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{AskKey, Level, NodeKey};
-use crate::{ContainerId, Resources};
+use crate::{ContainerId, Resources, bounds};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
@@ -35,6 +35,14 @@ pub struct Exit {
     pub container: ContainerId,
     pub status: i32,
     pub diagnostics: String,
+}
+
+impl Exit {
+    /// With no more diagnostics than the state keeps.
+    pub(crate) fn clipped(&self) -> Self {
+        let diagnostics = bounds::head(&self.diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into();
+        Self { diagnostics, ..*self }
+    }
 }
 
 /// YARN's exit statuses for ends that are not the process's own doing.

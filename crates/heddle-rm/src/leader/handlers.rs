@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::command::{Allocation, Command, Outcome, Proposal};
-use heddle_core::request::{AskRequest, Heartbeat, Request};
+use heddle_core::request::{Heartbeat, Request};
+use heddle_core::yarn::{ManagerBeat, ManagerOrders};
 use heddle_core::{AllocateReply, Name, Orders, Refusal, RefusalKind, State};
 use tokio::time::{Instant, timeout_at};
 
@@ -39,7 +40,16 @@ impl Leadership {
                     self.write(Request::RegisterMaster { attempt, tracking_url }, &None).await?;
                     Reply::MasterWelcome(self.with(|state| state.welcome_master(attempt))?.into())
                 }
-                Call::Allocate(call) => Reply::Allocated(self.allocate(call, wait).await?.into()),
+                Call::Allocate(call) => {
+                    let admit = |state: &State| state.admit_allocate(call);
+                    Reply::Allocated(self.allocate(call, admit, wait).await?.into())
+                }
+                Call::ManagerBeat(beat) => Reply::ManagerOrders(self.manager_beat(beat).await?),
+                Call::AllocateByEdits(call) => {
+                    let admit = |state: &State| state.admit_allocate(&state.complete_asks(call));
+                    Reply::Allocated(self.allocate(call, admit, wait).await?.into())
+                }
+                Call::HandOver { to } => Reply::HandedOver(self.hand_over(to).await?),
             })
         };
         self.ended.run_until_cancelled(reply).await.unwrap_or_else(|| Err(deposed()))
@@ -157,9 +167,35 @@ impl Leadership {
         }
     }
 
-    async fn allocate(
+    async fn manager_beat(&self, beat: &ManagerBeat) -> Result<ManagerOrders, Error> {
+        let node =
+            self.with(|state| state.registered_manager(&beat.node).map(|(node, _)| node.key));
+        if let Ok(node) = node {
+            self.watch.lock().heard_from_node(node, self.clock.now_ms());
+        }
+        let mut confirmed = false;
+        while self.settle(confirmed, |state| state.admit_manager_beat(beat)).await?.is_some() {
+            confirmed = true;
+        }
+        Ok(self.with(|state| state.manager_orders(beat, wall_ms()))?)
+    }
+
+    /// Only the new leader can succeed. Here it fails, and is then retried wherever the lead went.
+    async fn hand_over(&self, to: &str) -> Result<(), Error> {
+        let standing = self.raft.standing().borrow().clone();
+        if standing.leader.is_some_and(|leader| leader.name == to) {
+            return Ok(());
+        }
+        let successor = standing.members.iter().find(|member| member.name == to);
+        let successor = successor.ok_or_else(|| Refusal::not_found(format!("no replica {to}")))?;
+        self.raft.hand_over_to(successor).await;
+        Err(Error::Unavailable(format!("replica {to} has not taken the lead")))
+    }
+
+    async fn allocate<A>(
         &self,
-        call: &Allocation<AskRequest>,
+        call: &Allocation<A>,
+        admit: impl Fn(&State) -> Result<Option<Proposal>, Refusal>,
         wait: Duration,
     ) -> Result<AllocateReply, Error> {
         let (attempt, response_id) = (call.attempt, call.response_id);
@@ -170,7 +206,7 @@ impl Leadership {
         loop {
             // Listening starts first, so that news which arrives from here on ends the wait.
             let bell = self.masters.listen(attempt.app);
-            let settled = self.settle(confirmed, |state| state.admit_allocate(call)).await;
+            let settled = self.settle(confirmed, &admit).await;
             if settled.is_err() {
                 // Nothing else would ever clear the bell of an application that does not exist.
                 self.masters.ring([&attempt.app]);

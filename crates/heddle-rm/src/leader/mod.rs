@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::clock::Clock;
 pub use self::clock::wall_ms;
-use self::scribe::{Pending, Scribe};
+use self::scribe::{Pending, Scribe, new_keys};
 use crate::doorbells::Doorbells;
 use crate::machine::Replicated;
 use crate::{Error, Written, codec};
@@ -126,6 +126,13 @@ async fn lead(
             Ok(_) => tracing::info!("founded the cluster"),
             Err(cause) => return Stop::Interrupted(cause),
         }
+    }
+    // The first NodeManager to register is given the keys.
+    let keys = new_keys(&replicated.read().state);
+    if !keys.is_empty()
+        && let Err(cause) = scribe.write(keys).await
+    {
+        return Stop::Interrupted(cause);
     }
     seat.send_replace(Some(leadership));
     tracing::info!(term, "leading");

@@ -73,12 +73,12 @@ impl Scribe {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut first = None;
         loop {
-            let mut overdue = Vec::new();
+            let mut timed = Vec::new();
             let is_busy = self.unplanned.is_some() || first.is_some();
             let alarm = self.alarm;
             tokio::select! {
                 biased;
-                _ = ticks.tick() => overdue = self.sweep(),
+                _ = ticks.tick() => timed = self.sweep(),
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
                     self.unplanned.get_or_insert_default();
                 }
@@ -86,7 +86,7 @@ impl Scribe {
                 pending = self.waiting.recv() => first = pending,
             }
 
-            let mut proposals = self.decide(overdue);
+            let mut proposals = Vec::from_iter(self.plan().into_iter().chain(timed));
             let decisions = proposals.len();
             let mut callers = Vec::new();
             for pending in self.batch(&mut first) {
@@ -124,7 +124,8 @@ impl Scribe {
         batch
     }
 
-    fn sweep(&mut self) -> Vec<Overdue> {
+    /// What the leader's timers call for.
+    fn sweep(&mut self) -> Vec<Proposal> {
         let now = self.leadership.clock.tick();
         if now < self.next_sweep_ms {
             return Vec::new();
@@ -135,34 +136,27 @@ impl Scribe {
             now + LONGEST_SWEEP_MS.min(timers.node_expiry_ms.min(timers.am_expiry_ms) / 10);
         let overdue = self.leadership.watch.lock().overdue(state, now, wall_ms());
         overdue.iter().for_each(|item| log_expiry(state, item));
-        overdue
+        let expiry = (!overdue.is_empty()).then(|| Command::Expire(overdue).into());
+        expiry.into_iter().chain(new_keys(state)).collect()
     }
 
-    /// The leader's own proposals for the next entry.
-    fn decide(&mut self, overdue: Vec<Overdue>) -> Vec<Proposal> {
-        let mut proposals = Vec::new();
-        if let Some(changes) = self.unplanned.take() {
-            let state = &self.leadership.replicated.read().state;
-            let now = wall_ms();
-            let plan = self.planner.plan(state, changes, now);
-            let wait = plan.alarm_ms.map(|at| Duration::from_millis(at.saturating_sub(now)));
-            self.alarm = wait.and_then(|wait| Instant::now().checked_add(wait));
-            for container in &plan.would_preempt {
-                tracing::info!(%container, "would preempt, but is set to observe only");
-            }
-            for step in &plan.steps {
-                if let Step::Preempt(container) = step {
-                    tracing::info!(%container, "preempting");
-                }
-            }
-            if !plan.steps.is_empty() {
-                proposals.push(state.against_these_queues(Command::Round(plan.steps)));
+    /// A round, if one is due and has anything in it.
+    fn plan(&mut self) -> Option<Proposal> {
+        let changes = self.unplanned.take()?;
+        let state = &self.leadership.replicated.read().state;
+        let now = wall_ms();
+        let plan = self.planner.plan(state, changes, now);
+        let wait = plan.alarm_ms.map(|at| Duration::from_millis(at.saturating_sub(now)));
+        self.alarm = wait.and_then(|wait| Instant::now().checked_add(wait));
+        for container in &plan.would_preempt {
+            tracing::info!(%container, "would preempt, but is set to observe only");
+        }
+        for step in &plan.steps {
+            if let Step::Preempt(container) = step {
+                tracing::info!(%container, "preempting");
             }
         }
-        if !overdue.is_empty() {
-            proposals.push(Command::Expire(overdue).into());
-        }
-        proposals
+        (!plan.steps.is_empty()).then(|| state.against_these_queues(Command::Round(plan.steps)))
     }
 
     /// Commits one entry, and wakes whoever it concerns.
@@ -182,6 +176,16 @@ impl Scribe {
         let written = |outcome| Written { outcome, index: at.index };
         Ok(receipt.results.into_iter().map(|result| result.map(written)).collect())
     }
+}
+
+/// The token keys that are due.
+pub(super) fn new_keys(state: &State) -> Vec<Proposal> {
+    let random = || {
+        let mut bytes = [0; _];
+        getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+        bytes
+    };
+    state.keys_due(wall_ms(), random).into_iter().map(|roll| Command::Yarn(roll).into()).collect()
 }
 
 fn log_expiry(state: &State, overdue: &Overdue) {

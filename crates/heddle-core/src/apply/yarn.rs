@@ -1,0 +1,161 @@
+//! NodeManagers, their host lists and the token keys.
+
+use std::collections::BTreeSet;
+
+use crate::command::NodeReport;
+use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
+use crate::yarn::{HostLists, Manager, ManagerSpec, YarnCommand};
+use crate::{AppId, ContainerId, NamedResources, NodeId, NodeTarget, Refusal, State, bounds};
+
+impl State {
+    pub(super) fn execute_yarn(&mut self, command: YarnCommand) -> Result<(), Refusal> {
+        match command {
+            YarnCommand::RollKey { kind, key } => self.stored.yarn.keys[kind as usize].roll(key),
+            YarnCommand::RegisterManager(spec) => self.register_manager(*spec)?,
+            YarnCommand::ReportManager { node, cleaned, attributes } => {
+                if let Some(manager) = self.stored.yarn.managers.get_mut(&node) {
+                    let count = manager.acknowledged_by(cleaned);
+                    manager.cleaned = manager.response_id_after(count);
+                    manager.cleanup.drain(..count);
+                }
+                if let Some(attributes) = attributes {
+                    self.edit_node(node, |node| node.spec.attributes = attributes);
+                    self.settle_label(node);
+                }
+            }
+            YarnCommand::UnregisterManager(id) => {
+                if let Some(node) = self.node_named(&id) {
+                    self.depart(node.key, Departure::Shutdown, "it shut down");
+                }
+            }
+            YarnCommand::SetHostLists { lists, first } => {
+                if !(first && self.has_host_lists()) {
+                    self.set_host_lists(lists);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A NodeManager that is still registered keeps its place and the containers that it reports,
+    /// whether it restarted, was told to resync, or only lost the reply.
+    fn register_manager(&mut self, spec: ManagerSpec) -> Result<(), Refusal> {
+        let ManagerSpec { node: spec, host, http_port, running, exited, apps } = spec;
+        let id = spec.id.clone();
+        let former = self.node_named(&id);
+        let lists = self.stored.yarn.host_lists.as_ref();
+        let is_shut_out = lists.is_some_and(|lists| lists.verdict(&id).is_some());
+        let key = match former.filter(|former| former.departure.is_none()) {
+            Some(live) => {
+                let key = live.key;
+                self.rejoin(key, spec, running.iter().copied().collect(), exited);
+                key
+            }
+            None if is_shut_out => {
+                return Err(Refusal::denied(format!(
+                    "node {id} is not allowed by the include and exclude files"
+                )));
+            }
+            None => {
+                let boot_id = former.map_or(0, |former| former.spec.boot_id.wrapping_add(1));
+                self.register_node(NodeSpec { boot_id, ..spec })?;
+                NodeKey(self.stored.nodes_registered)
+            }
+        };
+
+        let manager = self.stored.yarn.managers.entry(key).or_default();
+        *manager = Manager { host, http_port, shrunk: manager.shrunk, ..Manager::default() };
+        for app in apps {
+            match self.stored.apps.get_mut(&app) {
+                Some(live) => _ = live.visited.insert(key),
+                None => self.order_cleanup(app, [key]),
+            }
+        }
+        Ok(())
+    }
+
+    fn rejoin(
+        &mut self,
+        key: NodeKey,
+        spec: NodeSpec,
+        running: BTreeSet<ContainerId>,
+        exited: Vec<Exit>,
+    ) {
+        self.record_report(NodeReport {
+            node: key,
+            started: running.iter().copied().collect(),
+            exited,
+            health_report: None,
+            reported_label: None,
+        });
+        let containers =
+            self.node(key).into_iter().flat_map(|node| node.containers.difference(&running));
+        let was_running = |id: &&_| self.container(**id).is_some_and(|c| c.phase == Phase::Running);
+        for container in containers.filter(was_running).copied().collect::<Vec<_>>() {
+            let diagnostics = format!("Container was lost when NodeManager {} restarted", spec.id);
+            self.end_container(Exit { container, status: exit_status::ABORTED, diagnostics });
+        }
+        self.edit_node(key, |node| {
+            node.spec.attributes = spec.attributes;
+            node.spec.reported_label = spec.reported_label;
+        });
+        self.settle_label(key);
+        self.resize(key, spec.capacity);
+    }
+
+    pub(super) fn resize_nodes(
+        &mut self,
+        sizes: Vec<(NodeId, NamedResources)>,
+    ) -> Result<(), Refusal> {
+        let key = |(id, _): &(NodeId, _)| {
+            let found = self.registered_manager(id).map(|(node, _)| node.key);
+            found.map_err(|refusal| Refusal::not_found(refusal.message))
+        };
+        let keys = sizes.iter().map(key).collect::<Result<Vec<_>, _>>()?;
+        keys.into_iter().zip(sizes).for_each(|(key, (_, capacity))| self.resize(key, capacity));
+        Ok(())
+    }
+
+    /// Gives a NodeManager another size. Its containers run on, even if they no longer fit.
+    fn resize(&mut self, key: NodeKey, capacity: NamedResources) {
+        let total = self.settings().resource_types.resolve(&capacity);
+        let Some(node) = self.node(key).filter(|node| node.spec.capacity != capacity) else {
+            return;
+        };
+        let shrunk = !node.used.fits_in(&total);
+        self.stored.yarn.managers.entry(key).and_modify(|manager| manager.shrunk = shrunk);
+        self.unreserve(key);
+        self.edit_node(key, |node| (node.total, node.spec.capacity) = (total, capacity));
+    }
+
+    /// Has NodeManagers remove a finished application's files. Agents need no telling.
+    pub(super) fn order_cleanup(&mut self, app: AppId, nodes: impl IntoIterator<Item = NodeKey>) {
+        for node in nodes {
+            let Some(manager) = self.stored.yarn.managers.get_mut(&node) else { continue };
+            // Dropping the oldest instead would shift what a response id acknowledges.
+            if manager.cleanup.len() < bounds::CLEANUPS_PER_NODE {
+                manager.cleanup.push_back(app);
+            }
+        }
+    }
+
+    /// Drains the nodes that the lists shut out, and takes back those that only the old ones did.
+    fn set_host_lists(&mut self, lists: HostLists) {
+        let former = self.stored.yarn.host_lists.take().unwrap_or_default();
+        let ids: Vec<_> = self.node_keys.keys().cloned().collect();
+        for id in ids {
+            let verdicts = (former.verdict(&id), lists.verdict(&id));
+            let is_draining = self.node_named(&id).is_some_and(|node| node.drain.is_some());
+            let target = [NodeTarget::Node(id)];
+            // Neither can be refused for a node that exists.
+            _ = match verdicts {
+                // A refresh that says nothing new of a node must not put off its deadline.
+                (before, now @ Some(_)) if before == now && is_draining => Ok(()),
+                (_, Some(timeout_ms)) => self.drain(&target, timeout_ms),
+                (Some(_), None) => self.recommission(&target),
+                (None, None) => Ok(()),
+            };
+        }
+        self.stored.yarn.host_lists = Some(lists);
+    }
+}

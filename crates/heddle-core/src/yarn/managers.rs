@@ -1,0 +1,117 @@
+//! A NodeManager's heartbeat: an agent's, plus the cleaning up of finished applications.
+//!
+//! Heartbeats do not list applications, so the reply's response id counts the clean-ups that it has
+//! been told of, and its next heartbeat acknowledges them by echoing that id.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Manager, YarnCommand};
+use crate::command::{Command, Proposal};
+use crate::model::{Departure, Exit, Node};
+use crate::request::Heartbeat;
+use crate::{AppId, Attributes, ContainerId, NodeId, Orders, Partition, Refusal, State};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ManagerBeat {
+    pub node: NodeId,
+    pub response_id: u32,
+    pub running: Vec<ContainerId>,
+    pub exited: Vec<Exit>,
+    pub health_report: String,
+    /// `None` for no change.
+    pub reported_label: Option<Partition>,
+    pub attributes: Option<Attributes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ManagerOrders {
+    pub response_id: u32,
+    /// Its start orders are for AMs, which the ResourceManager starts itself.
+    pub orders: Orders,
+    pub clean_up: BTreeSet<AppId>,
+    /// Whether the label that it reports is one that the cluster has.
+    pub label_is_known: bool,
+}
+
+/// Ids wrap at 2^31, since a NodeManager keeps them in a signed 32-bit integer.
+const RESPONSE_IDS: u32 = 1 << 31;
+
+impl Manager {
+    /// How many of its clean-ups a heartbeat with this response id acknowledges.
+    pub(crate) fn acknowledged_by(&self, response_id: u32) -> usize {
+        let count = (response_id.wrapping_sub(self.cleaned) % RESPONSE_IDS) as usize;
+        if count <= self.cleanup.len() { count } else { 0 }
+    }
+
+    pub(crate) fn response_id_after(&self, clean_ups: usize) -> u32 {
+        self.cleaned.wrapping_add(clean_ups as u32) % RESPONSE_IDS
+    }
+}
+
+impl State {
+    /// The registered NodeManager. `Denied` tells it to shut down, and `Fenced` to register again.
+    pub fn registered_manager(&self, id: &NodeId) -> Result<(&Node, &Manager), Refusal> {
+        let node = self.node_named(id);
+        if node.is_some_and(|node| node.departure == Some(Departure::Decommissioned)) {
+            return Err(Refusal::denied(format!("node {id} is decommissioned")));
+        }
+        let live = node.filter(|node| node.departure.is_none());
+        live.and_then(|node| Some((node, self.manager(node.key)?)))
+            .ok_or_else(|| Refusal::fenced(format!("node {id} is not registered")))
+    }
+
+    /// The next proposal that the heartbeat calls for. `None` once the state has all of its news.
+    pub fn admit_manager_beat(&self, beat: &ManagerBeat) -> Result<Option<Proposal>, Refusal> {
+        let (node, manager) = self.registered_manager(&beat.node)?;
+        let attributes = beat.attributes.as_ref().filter(|new| **new != node.spec.attributes);
+        attributes.into_iter().try_for_each(crate::admit::check_attributes)?;
+        if attributes.is_some() || manager.acknowledged_by(beat.response_id) > 0 {
+            let (cleaned, attributes) = (beat.response_id, attributes.cloned());
+            let report = YarnCommand::ReportManager { node: node.key, cleaned, attributes };
+            return Ok(Some(Command::Yarn(report).into()));
+        }
+        self.admit_heartbeat(&beat.as_from(node))
+    }
+
+    pub fn manager_orders(
+        &self,
+        beat: &ManagerBeat,
+        now_ms: u64,
+    ) -> Result<ManagerOrders, Refusal> {
+        let (node, manager) = self.registered_manager(&beat.node)?;
+        // Cleaning up kills the application's containers, so it waits for an AM that is leaving.
+        let leaving = beat.running.iter().filter(|id| self.is_leaving(**id, now_ms));
+        let leaving: Vec<_> = leaving.map(|id| id.app()).collect();
+        let may_clean = |app: &AppId| !leaving.contains(app);
+        let due: Vec<_> = manager.cleanup.iter().copied().take_while(may_clean).collect();
+
+        // A container that was released before it was ever reported leaves files too.
+        let reported = beat.running.iter().chain(beat.exited.iter().map(|exit| &exit.container));
+        let strays = reported.map(|id| id.app()).filter(|app| self.live_app(*app).is_none());
+        Ok(ManagerOrders {
+            response_id: manager.response_id_after(due.len()),
+            orders: self.orders(&beat.as_from(node), now_ms)?,
+            clean_up: strays.filter(may_clean).chain(due).collect(),
+            label_is_known: self.labels().exists(&node.spec.reported_label),
+        })
+    }
+}
+
+impl ManagerBeat {
+    fn as_from(&self, node: &Node) -> Heartbeat {
+        Heartbeat {
+            node: self.node.clone(),
+            boot_id: node.spec.boot_id,
+            running: self.running.clone(),
+            exited: self.exited.clone(),
+            health_report: self.health_report.clone(),
+            reported_label: self
+                .reported_label
+                .as_ref()
+                .unwrap_or(&node.spec.reported_label)
+                .clone(),
+        }
+    }
+}

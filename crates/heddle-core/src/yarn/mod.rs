@@ -1,0 +1,134 @@
+//! The state that only a cluster of stock NodeManagers has: token keys, what each NodeManager has
+//! still to clean up, and the include and exclude lists. It knows nothing of their wire format.
+
+mod asks;
+mod keys;
+mod managers;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use asks::AskEdit;
+pub use keys::{KeyKind, Keyring, MasterKey};
+pub use managers::{ManagerBeat, ManagerOrders};
+
+use crate::config::Acl;
+use crate::model::{Exit, NodeKey, NodeSpec};
+use crate::{AppId, Attributes, ContainerId, Name, NodeId, NodeTarget, Refusal, State, bounds};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct YarnState {
+    pub keys: [Keyring; 3],
+    pub managers: BTreeMap<NodeKey, Manager>,
+    /// `None` until they have first been read.
+    pub host_lists: Option<HostLists>,
+}
+
+/// What a submission through Hadoop's protocols has beyond a native one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct YarnSpec {
+    /// Who may see it, and who may change it, besides its owner and the administrators.
+    pub viewers: Acl,
+    pub modifiers: Acl,
+    /// Goes into each of its container tokens, and only the Hadoop front door can read it.
+    pub log_context: Option<Bytes>,
+}
+
+impl YarnSpec {
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        let acl_bytes = |acl: &Acl| match acl {
+            Acl::Everyone => 0,
+            Acl::Only { users, groups } => users.iter().chain(groups).map(|n| n.len() + 1).sum(),
+        };
+        let bytes = acl_bytes(&self.viewers)
+            + acl_bytes(&self.modifiers)
+            + self.log_context.as_ref().map_or(0, Bytes::len);
+        bounds::at_most(bytes, bounds::APP_EXTRAS_BYTES, "bytes of ACLs and log settings")
+    }
+}
+
+/// What is known of a NodeManager beyond what every node has.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manager {
+    /// As it spells it. It refuses a token that has its name in another case.
+    pub host: Name,
+    pub http_port: u16,
+    /// Whether it was made smaller under its containers, which may therefore overfill it.
+    pub(crate) shrunk: bool,
+    /// Finished applications whose files it has yet to remove, oldest first.
+    pub(crate) cleanup: VecDeque<AppId>,
+    /// How many it has acknowledged since it registered, which is also its next response id.
+    pub(crate) cleaned: u32,
+}
+
+/// A NodeManager's registration. Unlike an agent, it may bring running containers with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ManagerSpec {
+    /// Its `boot_id` is not used: a NodeManager has none.
+    pub node: NodeSpec,
+    pub host: Name,
+    pub http_port: u16,
+    pub running: Vec<ContainerId>,
+    pub exited: Vec<Exit>,
+    /// The applications for which it holds files.
+    pub apps: Vec<AppId>,
+}
+
+/// Stock's include and exclude files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostLists {
+    /// Empty allows every node.
+    pub include: BTreeSet<NodeTarget>,
+    /// Each with the time for which it may drain; `None` is for ever.
+    pub exclude: BTreeMap<NodeTarget, Option<u64>>,
+    /// The same, for nodes that are merely not included.
+    pub drain_timeout_ms: Option<u64>,
+}
+
+impl HostLists {
+    /// `None` if the node is allowed, and otherwise the time for which it may drain.
+    pub(crate) fn verdict(&self, node: &NodeId) -> Option<Option<u64>> {
+        let names = [NodeTarget::Node(node.clone()), NodeTarget::Host(node.host.clone())];
+        let is_included = self.include.is_empty() || names.iter().any(|n| self.include.contains(n));
+        let excluded = names.iter().find_map(|name| self.exclude.get(name)).copied();
+        excluded.or((!is_included).then_some(self.drain_timeout_ms))
+    }
+}
+
+/// The commands that change it. Stored in the log: see [`crate::command`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum YarnCommand {
+    RollKey {
+        kind: KeyKind,
+        key: MasterKey,
+    },
+    RegisterManager(Box<ManagerSpec>),
+    /// The parts of a heartbeat that an agent's does not have.
+    ReportManager {
+        node: NodeKey,
+        cleaned: u32,
+        attributes: Option<Attributes>,
+    },
+    UnregisterManager(NodeId),
+    /// `first` applies them only if none have been read before.
+    SetHostLists {
+        lists: HostLists,
+        first: bool,
+    },
+}
+
+impl State {
+    pub fn keyring(&self, kind: KeyKind) -> &Keyring {
+        &self.stored.yarn.keys[kind as usize]
+    }
+
+    pub fn manager(&self, node: NodeKey) -> Option<&Manager> {
+        self.stored.yarn.managers.get(&node)
+    }
+
+    pub fn has_host_lists(&self) -> bool {
+        self.stored.yarn.host_lists.is_some()
+    }
+}

@@ -1,0 +1,24 @@
+//! The calls of stock NodeManagers and AMs that differ from the native ones.
+
+use std::time::Duration;
+
+use heddle_core::AllocateReply;
+use heddle_core::command::Allocation;
+use heddle_core::yarn::{AskEdit, ManagerBeat, ManagerOrders};
+
+use crate::calls::{Call, expect_reply};
+use crate::{Error, Service};
+
+/// Neither is held for news: a stock caller has one call at a time, and sets its own pace.
+impl Service {
+    pub async fn manager_beat(&self, beat: ManagerBeat) -> Result<ManagerOrders, Error> {
+        expect_reply!(ManagerOrders, self.call(Call::ManagerBeat(beat), Duration::ZERO).await)
+    }
+
+    pub async fn allocate_by_edits(
+        &self,
+        call: Allocation<AskEdit>,
+    ) -> Result<Box<AllocateReply>, Error> {
+        expect_reply!(Allocated, self.call(Call::AllocateByEdits(call), Duration::ZERO).await)
+    }
+}
