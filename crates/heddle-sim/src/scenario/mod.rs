@@ -1,0 +1,80 @@
+//! Scenario files: a configuration, and steps that change a cluster or check it.
+
+mod expect;
+mod format;
+mod report;
+mod run;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use heddle_config::{FileError, Finding, default_queues, read_xml};
+use heddle_core::config::Source;
+
+use self::format::{Document, Step};
+pub use self::report::{Placed, QueueUse};
+pub use self::run::{Failure, Run};
+
+const MAX_BYTES: u64 = 64 << 20;
+
+#[derive(Debug)]
+pub struct Scenario {
+    source: Source,
+    /// About the queue file's XML.
+    warnings: Vec<Finding>,
+    config_refused: bool,
+    steps: Vec<Step>,
+}
+
+/// Each message is whole: it names the file and holds its cause.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is not a scenario: {problem}", path.display())]
+    Malformed { path: PathBuf, problem: String },
+    #[error(transparent)]
+    Queues(#[from] FileError),
+}
+
+impl Scenario {
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let malformed = |problem: String| ReadError::Malformed { path: path.into(), problem };
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|cause| ReadError::Unreadable { path: path.into(), cause })?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(malformed(format!("it is over {} MiB", MAX_BYTES >> 20)));
+        }
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+        if is_damaged {
+            return Err(malformed("its text is not UTF-8; save it as UTF-8".into()));
+        }
+        let document: Document =
+            serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+        if document.config_refused != document.steps.is_none() {
+            return Err(malformed("it needs either `steps` or `\"config_refused\": true`".into()));
+        }
+
+        let properties = document.properties.0;
+        let (mut queues, warnings) = match document.queues {
+            Some(name) => {
+                let file = read_xml(&path.with_file_name(name))?;
+                (file.properties, file.warnings)
+            }
+            None if properties.contains_key("yarn.scheduler.capacity.root.queues") => {
+                Default::default()
+            }
+            None => (default_queues(), Vec::new()),
+        };
+        queues.extend(properties);
+        Ok(Self {
+            source: Source { queues, ..Source::default() },
+            warnings,
+            config_refused: document.config_refused,
+            steps: document.steps.map(|steps| steps.0).unwrap_or_default(),
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! AMs that register as soon as they start, launch all that they are granted, and ask for nothing
+//! of their own accord.
+
+use heddle_core::command::{Allocation, Outcome};
+use heddle_core::config::Caller;
+use heddle_core::model::{Exit, FinalStatus, Grant, NodeUpdate};
+use heddle_core::request::{AskRequest, Request, Submission};
+use heddle_core::{AppId, AttemptId, ContainerId, Refusal};
+
+use super::Simulation;
+
+#[derive(Default)]
+pub(super) struct Master {
+    /// `None` once it has hung.
+    pub attempt: Option<AttemptId>,
+    response_id: u32,
+    unlaunched: Vec<ContainerId>,
+    heard: Heard,
+}
+
+/// What the replies to an application's AMs have said so far.
+#[derive(Debug, Default)]
+pub struct Heard {
+    pub granted: Vec<Grant>,
+    pub exited: Vec<Exit>,
+    pub node_updates: Vec<NodeUpdate>,
+    /// As of the latest reply.
+    pub preemption_warnings: Vec<ContainerId>,
+}
+
+impl Simulation {
+    /// Submits what `describe` makes of an unmanaged application with every default.
+    pub fn submit(
+        &mut self,
+        caller: Caller,
+        describe: impl FnOnce(&mut Submission),
+    ) -> Result<AppId, Refusal> {
+        let Outcome::Issued(app) = self.request(Request::NewApplication)? else {
+            return Err(Refusal::invalid("no application id was issued"));
+        };
+        let mut submission = Submission::new(app, caller);
+        describe(&mut submission);
+        let is_unmanaged = submission.master.is_none();
+        self.request(Request::Submit(Box::new(submission)))?;
+        if is_unmanaged {
+            self.start_master(app.attempt(1))?;
+        }
+        Ok(app)
+    }
+
+    /// Has the application's AM make the call that `fill` makes of an empty poll.
+    pub fn allocate(
+        &mut self,
+        app: AppId,
+        fill: impl FnOnce(&mut Allocation<AskRequest>),
+    ) -> Result<(), Refusal> {
+        let master = self.masters.get(&app).and_then(|master| Some((master, master.attempt?)));
+        let (master, attempt) =
+            master.ok_or_else(|| Refusal::conflict(format!("{app} has no running AM")))?;
+        let mut call = Allocation::poll(attempt, master.response_id);
+        call.launches = master.unlaunched.iter().map(|id| (*id, Default::default())).collect();
+        fill(&mut call);
+        self.commit(|state| state.admit_allocate(&call))?;
+        let reply = self.state.allocate_reply(attempt, call.response_id)?;
+
+        let master = self.masters.entry(app).or_default();
+        master.response_id = reply.response_id;
+        master.unlaunched = reply.granted.iter().map(|grant| grant.id).collect();
+        if !master.unlaunched.is_empty() {
+            self.masters_with_news.insert(app);
+        }
+        master.heard.granted.extend(reply.granted);
+        master.heard.exited.extend(reply.exited);
+        master.heard.node_updates.extend(reply.node_updates);
+        master.heard.preemption_warnings = reply.preemption_warnings;
+        Ok(())
+    }
+
+    /// Ends an application: by its AM if that has registered, and else by its user.
+    pub fn finish(&mut self, id: AppId) -> Result<(), Refusal> {
+        let app = self.state.app(id)?;
+        let request = if app.attempt.record.registered {
+            let (attempt, status) = (app.attempt.id(), FinalStatus::Succeeded);
+            Request::FinishMaster { attempt, status, diagnostics: String::new() }
+        } else {
+            Request::Kill { app: id, caller: Caller { user: app.user().clone(), groups: vec![] } }
+        };
+        self.request(request).map(drop)
+    }
+
+    /// Has the application's present AM make no more calls.
+    pub fn hang_master(&mut self, app: AppId) {
+        self.masters.entry(app).and_modify(|master| master.attempt = None);
+    }
+
+    /// `None` before an AM has started, and once the application has ended.
+    pub fn heard(&self, app: AppId) -> Option<&Heard> {
+        self.masters.get(&app).map(|master| &master.heard)
+    }
+
+    pub(super) fn start_master(&mut self, attempt: AttemptId) -> Result<(), Refusal> {
+        self.request(Request::RegisterMaster { attempt, tracking_url: String::new() })?;
+        let response_id = self.state.welcome_master(attempt)?.response_id;
+        let heard = self.masters.remove(&attempt.app).unwrap_or_default().heard;
+        let master = Master { attempt: Some(attempt), response_id, unlaunched: Vec::new(), heard };
+        self.masters.insert(attempt.app, master);
+        Ok(())
+    }
+
+    pub(super) fn collect_news(&mut self, app: AppId) {
+        if self.state.live_app(app).is_none() {
+            self.masters.remove(&app);
+        } else if self.allocate(app, |_| {}).is_err() {
+            // Its attempt has ended.
+            self.hang_master(app);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! The scenarios of `tests/cases`, whose figures derive from Hadoop's own tests.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use heddle_sim::Scenario;
+
+fn directory() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases")
+}
+
+fn file_of(test: &str) -> PathBuf {
+    directory().join(test.replace('_', "-")).with_extension("json")
+}
+
+fn passes(test: &str) {
+    let run = Scenario::read(&file_of(test)).unwrap().run();
+    assert_eq!(run.failure, None);
+    assert_eq!(run.simulation.state().audit(), [""; 0]);
+}
+
+macro_rules! cases {
+    ($($name:ident,)*) => {
+        $(#[test]
+        fn $name() {
+            passes(stringify!($name));
+        })*
+
+        #[test]
+        fn every_file_is_listed() {
+            let files = fs::read_dir(directory()).unwrap().map(|entry| entry.unwrap().path());
+            let listed = BTreeSet::from([$(file_of(stringify!($name))),*]);
+            assert_eq!(files.collect::<BTreeSet<_>>(), listed);
+        }
+    };
+}
+
+cases! {
+    absolute_capacity_scales_down,
+    am_limit_per_partition,
+    am_nodes_by_label,
+    am_nodes_by_locality,
+    borrowing_needs_no_access,
+    config_label_capacities,
+    config_nested_percentages,
+    config_refused_absolute_children_exceed_parent,
+    config_refused_label_sum,
+    exclusive_labels_route_requests,
+    first_am_exceeds_limit,
+    headroom_dominant_calculator,
+    headroom_per_partition,
+    host_and_port_mappings,
+    labelled_requests_before_borrowers,
+    limits_apply_per_partition,
+    maximum_applications,
+    parent_label_maximum,
+    queue_order_on_partition,
+    relabel_moves_usage,
+    request_label_validation,
+    request_normalisation,
+    two_users_split_a_queue,
+    user_am_limit_on_label,
+    user_limit_overshoots_by_one,
+    weights_with_labels,
+}

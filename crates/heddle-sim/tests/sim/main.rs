@@ -1,0 +1,4 @@
+//! The scheduler's behaviour, seen through the simulation.
+
+mod cases;
+mod trace;
