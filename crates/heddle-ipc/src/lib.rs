@@ -1,0 +1,20 @@
+//! Hadoop IPC, version 9, as server and as client, with SASL DIGEST-MD5 for tokens.
+//!
+//! A connection opens with a seven-byte preamble, authenticates if the port demands a token, and
+//! names its user in a context frame. Calls and replies follow in any order, matched by id. A
+//! frame is a four-byte length and then protobuf messages, each behind a varint length.
+//!
+//! This crate knows no protocol that runs on top: a call is two names and a body.
+
+mod client;
+mod credentials;
+mod digest;
+mod exception;
+mod frame;
+mod headers;
+mod server;
+
+pub use client::{Client, ClientError, Login};
+pub use credentials::{Credentials, CredentialsError, Token};
+pub use exception::Exception;
+pub use server::{Auth, Call, Handler, Identity, Limits, serve, serve_with_limits};

@@ -1,0 +1,140 @@
+//! The server: one task for each connection, and one for each call.
+
+mod connection;
+mod handshake;
+mod reply;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::Exception;
+
+/// How long to wait when `accept` fails, as it does while the process is out of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// What a port demands of its clients.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Auth {
+    /// A name, which is taken on trust. A client that offers a token is told to send its name.
+    Simple,
+    /// A token, proved with DIGEST-MD5.
+    Token,
+}
+
+/// Who is at the other end of a connection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Identity {
+    /// Whether `real` may act as `effective` is for the handler to decide.
+    User { effective: String, real: Option<String> },
+    /// The client has proved that it knows this identifier's password.
+    Token { identifier: Bytes },
+}
+
+/// One request.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub identity: Arc<Identity>,
+    pub peer: SocketAddr,
+    /// The Java interface's name, such as `org.apache.hadoop.ha.HAServiceProtocol`.
+    pub protocol: String,
+    pub method: String,
+    /// The encoded request message.
+    pub body: Bytes,
+}
+
+/// What a port serves. Its futures are dropped if their connection ends first.
+pub trait Handler: Send + Sync + 'static {
+    fn auth(&self) -> Auth;
+
+    /// The password of the token with this identifier. An exception ends the connection.
+    fn password(&self, identifier: Bytes) -> impl Future<Output = Result<Bytes, Exception>> + Send;
+
+    /// Answers a call with its encoded reply message.
+    fn call(&self, call: Call) -> impl Future<Output = Result<Bytes, Exception>> + Send;
+}
+
+/// The bounds of one port. Only the first is shared between clients.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// A further connection is closed at once.
+    pub connections: usize,
+    /// A longer frame ends its connection with an error. This also bounds the bytes of all the
+    /// calls that one connection has in flight.
+    pub frame_bytes: u32,
+    /// A connection with this many calls unanswered is not read until a reply has gone out.
+    pub calls_per_connection: u32,
+    /// The time to authenticate, which includes [`Handler::password`].
+    pub handshake: Duration,
+    /// A connection is closed after this long with no call in flight and no whole frame.
+    pub idle: Duration,
+    /// A connection is closed if its client takes this long to accept one reply.
+    pub write: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: 16_384,
+            frame_bytes: 16 << 20,
+            calls_per_connection: 64,
+            handshake: Duration::from_secs(30),
+            idle: Duration::from_secs(300),
+            write: Duration::from_secs(60),
+        }
+    }
+}
+
+/// Serves `handler` with the default [`Limits`] until dropped, which ends its connections too.
+///
+/// Each time `ready` changes to false, every connection open at that moment is closed, so that its
+/// client tries another server. New connections are still accepted.
+pub async fn serve(
+    listener: TcpListener,
+    handler: Arc<impl Handler>,
+    ready: watch::Receiver<bool>,
+) {
+    serve_with_limits(listener, handler, ready, Limits::default()).await;
+}
+
+/// [`serve`] with other bounds.
+pub async fn serve_with_limits(
+    listener: TcpListener,
+    handler: Arc<impl Handler>,
+    mut ready: watch::Receiver<bool>,
+    limits: Limits,
+) {
+    let mut connections = JoinSet::new();
+    let mut was_ready = *ready.borrow_and_update();
+    loop {
+        tokio::select! {
+            // In this order, a new connection meets neither a stale change nor a stale count.
+            biased;
+            Ok(()) = ready.changed() => {
+                let is_ready = *ready.borrow_and_update();
+                if was_ready && !is_ready {
+                    connections.abort_all();
+                }
+                was_ready = is_ready;
+            }
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((socket, peer)) if connections.len() < limits.connections => {
+                    connections.spawn(connection::run(socket, peer, handler.clone(), limits));
+                }
+                Ok((_, peer)) => {
+                    tracing::warn!(%peer, limit = limits.connections, "too many IPC connections");
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept an IPC connection");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            },
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The server and the client on loopback. Hadoop's own code meets them in `tests/hadoop`.
+
+mod bounds;
+mod calls;
+mod credentials;
+mod raw;
+mod support;
