@@ -1,13 +1,14 @@
 //! Cluster files and Hadoop configuration, read into the core's checked types.
 //!
-//! [`read_xml`] and [`ClusterFile`] read files. [`check`] is the one validator, and is pure, so
-//! start-up, an offline check and a live change cannot disagree.
+//! [`read_xml`], [`ClusterFile`] and [`HadoopSite`] read files. [`check`] is the one validator, and
+//! is pure, so start-up, an offline check and a live change cannot disagree.
 
 mod check;
 mod cluster;
 mod file;
 mod finding;
 mod label;
+mod site;
 mod spelling;
 mod xml;
 
@@ -16,4 +17,5 @@ pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
 pub use file::FileError;
 pub use finding::Finding;
 pub use label::parse_label;
+pub use site::{HadoopSite, Topology, YarnAddresses};
 pub use xml::{PropertyFile, read_xml};

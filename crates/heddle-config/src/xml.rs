@@ -23,8 +23,15 @@ pub struct PropertyFile {
 
 /// Reads a file such as `capacity-scheduler.xml` by Hadoop's rules. `${var}` is left as it is.
 pub fn read_xml(path: &Path) -> Result<PropertyFile, FileError> {
+    read_xml_layers(&[path.into()])
+}
+
+/// As if they were one file.
+pub(crate) fn read_xml_layers(paths: &[PathBuf]) -> Result<PropertyFile, FileError> {
     let mut loader = Loader::default();
-    loader.load(path, &read_text(path)?)?;
+    for path in paths {
+        loader.load(path, &read_text(path)?)?;
+    }
     Ok(PropertyFile { properties: loader.properties, warnings: loader.warnings.into_vec() })
 }
 
@@ -41,18 +48,7 @@ struct Loader {
 
 impl Loader {
     fn load(&mut self, path: &Path, text: &str) -> Result<(), FileError> {
-        if let Some(offset) = first_overdeep_tag(text) {
-            let problem = format!("elements nest over {MAX_ELEMENT_DEPTH} deep; close those above");
-            return Err(FileError::Malformed {
-                path: path.into(),
-                line: line_at(text, offset),
-                problem,
-            });
-        }
-        // With no resolver, a DTD can declare only entities whose text is in this file.
-        let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-        let document = Document::parse_with_options(text, options)
-            .map_err(|error| syntax_error(path, text, &error))?;
+        let document = parse_document(path, text)?;
         let root = document.root_element();
         let name = root.tag_name().name();
         let is_included_property = name == "property" && !self.open_files.is_empty();
@@ -99,8 +95,8 @@ impl Loader {
             self.warn_at(path, node, "a <property> has no <name>".into(), "name it or remove it");
         } else {
             if value.is_none() {
-                let problem = format!("{name} has no <value>");
-                self.warn_at(path, node, problem, "give it one or remove it");
+                let problem = format!("has no <value> in {}", path.display());
+                self.warnings.push(Finding::new(name, None, problem, "give it one or remove it"));
             }
             self.set(name, value.unwrap_or_default());
             if field(node, "final").is_some_and(|text| text.trim() == "true") {
@@ -163,6 +159,20 @@ impl Loader {
     }
 }
 
+pub(crate) fn parse_document<'a>(path: &Path, text: &'a str) -> Result<Document<'a>, FileError> {
+    if let Some(offset) = first_overdeep_tag(text) {
+        let problem = format!("elements nest over {MAX_ELEMENT_DEPTH} deep; close those above");
+        return Err(FileError::Malformed {
+            path: path.into(),
+            line: line_at(text, offset),
+            problem,
+        });
+    }
+    // With no resolver, a DTD can declare only entities whose text is in this file.
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    Document::parse_with_options(text, options).map_err(|error| syntax_error(path, text, &error))
+}
+
 /// The parser recurses into each element, so depth has to be bounded before it runs.
 fn first_overdeep_tag(text: &str) -> Option<usize> {
     let (mut depth, mut rest) = (0usize, text);
@@ -210,7 +220,7 @@ fn line_of(node: Node) -> usize {
     line_at(node.document().input_text(), node.range().start)
 }
 
-fn malformed(path: &Path, node: Node, problem: String) -> FileError {
+pub(crate) fn malformed(path: &Path, node: Node, problem: String) -> FileError {
     FileError::Malformed { path: path.into(), line: line_of(node), problem }
 }
 

@@ -106,13 +106,20 @@ pub(super) const IGNORED_IN_MANAGER: Ignored = &[
     ("cluster-id", Always),
     ("connect.", Always),
     ("decommissioning-nodes-watcher.poll-interval-secs", Always),
+    ("delayed.delegation-token.", Always),
+    ("delegation", Always),
+    ("epoch", Always),
+    ("fail-fast", Always),
     ("fs.state-store.", Always),
     ("ha.", Always),
+    ("keytab", Always),
     ("leveldb-state-store.", Always),
     ("monitor.capacity.preemption.intra-queue-preemption.enabled", OFF),
     ("monitor.capacity.preemption.intra-queue-preemption.", Always),
     ("monitor.capacity.queue-management.", Always),
+    ("nodemanager.minimum.version", Only("NONE")),
     ("placement-constraints.handler", Only("disabled")),
+    ("principal", Always),
     ("recovery.enabled", Always),
     (
         "scheduler.class",
@@ -120,6 +127,11 @@ pub(super) const IGNORED_IN_MANAGER: Ignored = &[
     ),
     ("state-store.", Always),
     ("store.class", Always),
+    ("system-metrics-publisher.enabled", OFF),
+    ("system-metrics-publisher.", Always),
+    ("webapp.delegation-token-auth-filter.", Always),
+    ("webapp.https.address", Always),
+    ("webapp.spnego-", Always),
     ("work-preserving-recovery.", Always),
     ("zk-", Always),
 ];
@@ -134,6 +146,7 @@ pub(super) const IGNORED_ELSEWHERE: Ignored = &[
     ("yarn.scheduler.include-port-in-node-name", OFF),
     ("yarn.scheduler.increment-allocation-", Never),
     ("yarn.scheduler.queue-placement-rules", Only("user-group")),
+    ("yarn.system-metrics-publisher.enabled", OFF),
 ];
 
 /// Whether the value is harmless; `None` if the table does not have the key.

@@ -1,13 +1,13 @@
 //! The keys that more than one module names.
 
-pub(super) const SCHEDULER: &str = "yarn.scheduler.capacity.";
+pub(crate) const SCHEDULER: &str = "yarn.scheduler.capacity.";
 pub(crate) const LABELS_ENABLED: &str = "yarn.node-labels.enabled";
 pub(crate) const LABEL_MODE: &str = "yarn.node-labels.configuration-type";
 pub(crate) const WORKERS: &str = "heddle.workers";
 pub(super) const DEFAULT_LABEL: &str = "heddle.labels.default-expression";
 pub(super) const DEFAULT_QUEUE: &str = "heddle.default-queue";
 pub(super) const QUEUE_MAPPINGS: &str = "yarn.scheduler.capacity.queue-mappings";
-pub(super) const RESOURCE_TYPES: &str = "yarn.resource-types";
+pub(crate) const RESOURCE_TYPES: &str = "yarn.resource-types";
 /// Hadoop's key, then Amazon EMR's.
 pub(super) const AM_DEFAULT_LABEL: [&str; 2] = [
     "yarn.resourcemanager.node-labels.am.default-node-label-expression",
@@ -23,7 +23,7 @@ pub(super) fn scheduler(name: &str) -> String {
     format!("{SCHEDULER}{name}")
 }
 
-pub(super) fn queue(path: &str, name: &str) -> String {
+pub(crate) fn queue(path: &str, name: &str) -> String {
     format!("{SCHEDULER}{path}.{name}")
 }
 

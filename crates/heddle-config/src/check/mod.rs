@@ -14,17 +14,17 @@ mod mappings;
 mod modes;
 mod partitions;
 mod queue;
-mod reader;
+pub(crate) mod reader;
 mod resources;
-mod settings;
+pub(crate) mod settings;
 mod tree;
 mod unread;
-mod values;
-mod variables;
+pub(crate) mod values;
+pub(crate) mod variables;
 
 use std::collections::BTreeSet;
 
-use heddle_core::config::{Config, Properties, Source};
+use heddle_core::config::{Config, Properties, QueueConfig, Settings, Source};
 use heddle_core::{Partition, ResourceTypes};
 
 use crate::Finding;
@@ -74,17 +74,7 @@ fn run(source: Source, labels: Option<&[Partition]>, live: Option<Live<'_>>) -> 
     merged.extend(source.queues.clone());
     let reader = Reader::new(&merged);
 
-    let types =
-        live.map_or_else(ResourceTypes::default, |l| l.config.settings.resource_types.clone());
-    let settings = settings::read(&reader, types);
-    let mut root = tree::read(&reader, &settings);
-    capacities::settle(&reader, &settings, &mut root);
-    mappings::check_targets(&reader, &settings, &root);
-    label_use::review(&reader, &settings, &root, labels);
-    if let Some(live) = live {
-        live::check_workers(&reader, live, &settings);
-        live::check_change(&reader, live, &root);
-    }
+    let (settings, root) = read(&reader, labels, live);
     unread::review(&reader, &root);
 
     let leaves = tree::declared(&root).into_iter().skip(1).filter(|(_, queue)| queue.is_leaf());
@@ -92,4 +82,30 @@ fn run(source: Source, labels: Option<&[Partition]>, live: Option<Live<'_>>) -> 
     let (errors, warnings) = reader.into_findings();
     let config = errors.is_empty().then_some(Config { settings, root, source });
     Report { config, leaf_queues, errors, warnings }
+}
+
+/// The keys that the validator reads, with those that they use as variables.
+pub(crate) fn keys_read(properties: &Properties) -> BTreeSet<String> {
+    let reader = Reader::new(properties);
+    read(&reader, None, None);
+    reader.keys_read()
+}
+
+fn read(
+    reader: &Reader,
+    labels: Option<&[Partition]>,
+    live: Option<Live<'_>>,
+) -> (Settings, QueueConfig) {
+    let types =
+        live.map_or_else(ResourceTypes::default, |l| l.config.settings.resource_types.clone());
+    let settings = settings::read(reader, types);
+    let mut root = tree::read(reader, &settings);
+    capacities::settle(reader, &settings, &mut root);
+    mappings::check_targets(reader, &settings, &root);
+    label_use::review(reader, &settings, &root, labels);
+    if let Some(live) = live {
+        live::check_workers(reader, live, &settings);
+        live::check_change(reader, live, &root);
+    }
+    (settings, root)
 }

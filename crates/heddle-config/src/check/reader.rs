@@ -11,7 +11,7 @@ use super::{keys, variables};
 use crate::Finding;
 use crate::finding::Findings;
 
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     properties: &'a Properties,
     read: RefCell<BTreeSet<String>>,
     /// Keys outside any queue that were looked for: the names that a misspelling is compared with.
@@ -22,7 +22,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(properties: &'a Properties) -> Self {
+    pub(crate) fn new(properties: &'a Properties) -> Self {
         Self {
             properties,
             read: RefCell::default(),
@@ -34,7 +34,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The value as it was written. This does not count as reading it.
-    pub(super) fn raw(&self, key: &str) -> Option<&'a str> {
+    pub(crate) fn raw(&self, key: &str) -> Option<&'a str> {
         self.properties.get(key).map(String::as_str)
     }
 
@@ -49,13 +49,13 @@ impl<'a> Reader<'a> {
         self.read.borrow_mut().extend(expansion.used.into_iter().map(String::from));
         if let Some(name) = expansion.undefined {
             let problem = format!("${{{name}}} is left as it is, since no property has that name");
-            self.warn(key, problem, "define it or write the value; the environment is not read");
+            self.warn(key, problem, "define it, or write the value");
         }
         Some(expansion.text)
     }
 
     /// `None` if the key is unset, blank or, after an error is recorded, invalid.
-    pub(super) fn get<T>(
+    pub(crate) fn get<T>(
         &self,
         key: &str,
         parse: impl FnOnce(&str) -> Result<T, Invalid>,
@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Hadoop takes anything but `true` and `false` as the default, so that is only a warning.
-    pub(super) fn flag(&self, key: &str, default: bool) -> bool {
+    pub(crate) fn flag(&self, key: &str, default: bool) -> bool {
         let parsed = self.get(key, |text| Ok(values::boolean(text)));
         if parsed == Some(None) {
             self.warn(
@@ -87,17 +87,17 @@ impl<'a> Reader<'a> {
         from.map_while(move |(key, _)| key.strip_prefix(prefix))
     }
 
-    pub(super) fn error(&self, key: &str, problem: impl Into<String>, fix: impl Into<String>) {
+    pub(crate) fn error(&self, key: &str, problem: impl Into<String>, fix: impl Into<String>) {
         self.refused.borrow_mut().insert(key.into());
         self.errors.borrow_mut().push(Finding::new(key, self.raw(key), problem, fix));
     }
 
-    pub(super) fn warn(&self, key: &str, problem: impl Into<String>, fix: impl Into<String>) {
+    pub(crate) fn warn(&self, key: &str, problem: impl Into<String>, fix: impl Into<String>) {
         self.warnings.borrow_mut().push(Finding::new(key, self.raw(key), problem, fix));
     }
 
     /// Whether `key` already has an error, so that what follows from it need not be reported too.
-    pub(super) fn is_refused(&self, key: &str) -> bool {
+    pub(crate) fn is_refused(&self, key: &str) -> bool {
         self.refused.borrow().contains(key)
     }
 
@@ -111,12 +111,17 @@ impl<'a> Reader<'a> {
         entries.filter(|(key, _)| !read.contains(*key)).collect()
     }
 
+    /// The keys that are set and were read, by name or as variables.
+    pub(crate) fn keys_read(&self) -> BTreeSet<String> {
+        self.read.borrow().clone()
+    }
+
     pub(super) fn sought(&self) -> BTreeSet<String> {
         self.sought.borrow().clone()
     }
 
     /// The errors and the warnings.
-    pub(super) fn into_findings(self) -> (Vec<Finding>, Vec<Finding>) {
+    pub(crate) fn into_findings(self) -> (Vec<Finding>, Vec<Finding>) {
         (self.errors.into_inner().into_vec(), self.warnings.into_inner().into_vec())
     }
 }

@@ -136,12 +136,7 @@ fn timers(reader: &Reader, stock: Timers) -> Timers {
             &manager("rm.container-allocation.expiry-interval-ms"),
             stock.container_expiry_ms,
         ),
-        drain_timeout_ms: reader
-            .get(
-                &manager("nodemanager-graceful-decommission-timeout-secs"),
-                values::optional_seconds_in_ms,
-            )
-            .unwrap_or(stock.drain_timeout_ms),
+        drain_timeout_ms: drain_timeout(reader),
         drain_waits_for_apps: stock.drain_waits_for_apps,
         master_key_roll_ms: key_roll("am-rm", stock.master_key_roll_ms),
         node_key_roll_ms: key_roll("nm", stock.node_key_roll_ms),
@@ -157,6 +152,12 @@ fn timers(reader: &Reader, stock: Timers) -> Timers {
         reader.error(key, problem, format!("raise {expiry_key} or lower {heartbeat_key}"));
     }
     timers
+}
+
+pub(crate) fn drain_timeout(reader: &Reader) -> Option<u64> {
+    let key = manager("nodemanager-graceful-decommission-timeout-secs");
+    let stock = || Settings::default().timers.drain_timeout_ms;
+    reader.get(&key, values::optional_seconds_in_ms).unwrap_or_else(stock)
 }
 
 fn preemption(reader: &Reader) -> Option<Preemption> {

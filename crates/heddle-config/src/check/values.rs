@@ -2,13 +2,13 @@
 
 use heddle_core::{Fraction, LabelExpr, Refusal};
 
-pub(super) struct Invalid {
+pub(crate) struct Invalid {
     pub problem: String,
     pub fix: String,
 }
 
 impl Invalid {
-    pub(super) fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub(crate) fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { problem: problem.into(), fix: fix.into() }
     }
 }
@@ -19,12 +19,12 @@ impl From<Refusal> for Invalid {
     }
 }
 
-pub(super) fn boolean(text: &str) -> Option<bool> {
+pub(crate) fn boolean(text: &str) -> Option<bool> {
     text.to_ascii_lowercase().parse().ok()
 }
 
 /// The names in a comma-separated list.
-pub(super) fn list(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
@@ -41,7 +41,7 @@ pub(super) fn integer(text: &str) -> Result<i32, Invalid> {
     whole(text, i64::MIN, "a number that fits 32 bits")
 }
 
-pub(super) fn count<T: TryFrom<i64>>(text: &str) -> Result<T, Invalid> {
+pub(crate) fn count<T: TryFrom<i64>>(text: &str) -> Result<T, Invalid> {
     whole(text, 0, "0 or more")
 }
 
@@ -57,7 +57,7 @@ pub(super) fn optional<T: TryFrom<i64>>(text: &str) -> Result<Option<T>, Invalid
     whole(text, 0, "0 or more, or -1").map(Some)
 }
 
-pub(super) fn optional_seconds_in_ms(text: &str) -> Result<Option<u64>, Invalid> {
+pub(crate) fn optional_seconds_in_ms(text: &str) -> Result<Option<u64>, Invalid> {
     Ok(optional::<u64>(text)?.map(|seconds| seconds.saturating_mul(1_000)))
 }
 

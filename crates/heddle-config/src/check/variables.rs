@@ -8,14 +8,14 @@ use super::values::Invalid;
 const MAX_SUBSTITUTIONS: usize = 20;
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
 
-pub(super) struct Expansion<'a> {
+pub(crate) struct Expansion<'a> {
     pub text: String,
     pub used: Vec<&'a str>,
     /// As in Hadoop, expansion stops at the first name that has no value.
     pub undefined: Option<String>,
 }
 
-pub(super) fn expand<'a>(raw: &str, properties: &'a Properties) -> Result<Expansion<'a>, Invalid> {
+pub(crate) fn expand<'a>(raw: &str, properties: &'a Properties) -> Result<Expansion<'a>, Invalid> {
     let mut expansion = Expansion { text: raw.into(), used: Vec::new(), undefined: None };
     while let Some((start, name)) = first_variable(&expansion.text) {
         let Some((key, value)) = properties.get_key_value(name) else {
@@ -38,9 +38,17 @@ pub(super) fn expand<'a>(raw: &str, properties: &'a Properties) -> Result<Expans
     Ok(expansion)
 }
 
-/// Where it starts, and its name. Of nested variables, the innermost.
+pub(crate) fn names(text: &str) -> impl Iterator<Item = &str> {
+    variables(text).map(|(_, name)| name)
+}
+
 fn first_variable(text: &str) -> Option<(usize, &str)> {
-    text.match_indices("${").find_map(|(start, opening)| {
+    variables(text).next()
+}
+
+/// Where each starts, and its name. Of nested variables, the innermost.
+fn variables(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.match_indices("${").filter_map(|(start, opening)| {
         let rest = &text[start + opening.len()..];
         let (name, after) = rest.split_at(rest.find(['}', '$', ' '])?);
         (!name.is_empty() && after.starts_with('}')).then_some((start, name))

@@ -6,10 +6,10 @@ use heddle_core::config::{Config, Source};
 use heddle_core::{Label, NodeTarget, Partition, Rule, bounds};
 
 use super::schema::{InitialTable, RuleTable};
-use super::{ClusterFile, name_error};
+use super::{ClusterFile, Origin, name_error};
 use crate::check::{check_new_cluster, keys};
 use crate::finding::some_of;
-use crate::{FileError, Finding, default_queues, parse_label, read_xml};
+use crate::{FileError, Finding, default_queues, parse_label, read_xml, site};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Initial {
@@ -23,7 +23,7 @@ pub struct Initial {
 impl ClusterFile {
     /// What a new cluster starts with. Reads and checks the queue file.
     pub fn initial(&self) -> Result<Initial, FileError> {
-        let table = &self.initial;
+        let Origin::Table(table) = &self.origin else { return site::initial(&self.path) };
         let mut labelling = Labelling::default();
         labelling.read(table);
         let Labelling { labels, mappings, rules, mut errors } = labelling;

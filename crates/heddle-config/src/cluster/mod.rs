@@ -10,8 +10,10 @@ use serde::Deserialize;
 
 pub use initial::Initial;
 
+pub(crate) use replicas::{directory_identity, split_address};
+
 use crate::file::read_text;
-use crate::{FileError, Finding};
+use crate::{FileError, Finding, site};
 
 #[derive(Clone, Debug)]
 pub struct ClusterFile {
@@ -20,8 +22,16 @@ pub struct ClusterFile {
     pub insecure: bool,
     pub replicas: Vec<Replica>,
     pub raft: RaftTuning,
-    path: PathBuf,
-    initial: schema::InitialTable,
+    pub(crate) path: PathBuf,
+    pub(crate) origin: Origin,
+}
+
+/// Where a new cluster's configuration comes from.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Table(schema::InitialTable),
+    /// The one at `path`.
+    HadoopFolder,
 }
 
 /// Addresses are `host:port`.
@@ -31,7 +41,7 @@ pub struct Replica {
     pub grpc: String,
     pub peer: String,
     pub http: Option<String>,
-    /// Absolute.
+    /// Absolute, or empty if a Hadoop folder names none.
     pub data_dir: PathBuf,
 }
 
@@ -47,8 +57,12 @@ pub struct RaftTuning {
 }
 
 impl ClusterFile {
-    /// Does not open the queue file, which a client need not have.
+    /// Reads a TOML file or a Hadoop configuration folder. Does not open the queue file, which a
+    /// client need not have.
     pub fn load(path: &Path) -> Result<Self, FileError> {
+        if path.is_dir() {
+            return site::cluster(path);
+        }
         let document = schema::parse(path, &read_text(path)?)?;
         let absolute = std::path::absolute(path)
             .map_err(|cause| FileError::Unreadable { path: path.into(), cause })?;
@@ -64,7 +78,14 @@ impl ClusterFile {
         let mut initial = document.initial;
         initial.queues = initial.queues.map(|queues| directory.join(queues));
         let schema::Document { name, insecure, raft, .. } = document;
-        Ok(Self { name, insecure, replicas, raft, path: path.into(), initial })
+        Ok(Self {
+            name,
+            insecure,
+            replicas,
+            raft,
+            path: path.into(),
+            origin: Origin::Table(initial),
+        })
     }
 
     pub fn replica(&self, id: &str) -> Result<&Replica, FileError> {
@@ -76,7 +97,7 @@ impl ClusterFile {
 }
 
 impl RaftTuning {
-    fn errors(&self) -> Vec<Finding> {
+    pub(crate) fn errors(&self) -> Vec<Finding> {
         let given = |(key, value): (&'static str, Option<u64>)| Some((key, value?));
         let error = |key: &str, value: u64, problem: String, fix: &str| {
             Finding::new(format!("raft.{key}"), Some(&value.to_string()), problem, fix)
@@ -106,7 +127,7 @@ impl RaftTuning {
 }
 
 /// For the names that the file gives to the cluster, its replicas and its rules.
-fn name_error(key: &str, name: &str) -> Option<Finding> {
+pub(crate) fn name_error(key: &str, name: &str) -> Option<Finding> {
     let limit = heddle_core::bounds::NAME_BYTES;
     let valid = (1..=limit).contains(&name.len())
         && name.trim() == name

@@ -50,7 +50,7 @@ pub(super) fn resolve(
         let mut refuse = |problem: String, fix: &str| {
             errors.push(Finding::new(key("data_dir"), Some(&written), problem, fix));
         };
-        let place = (machine(&peer), without_dots(&directory.join(&data_dir)));
+        let place = directory_identity(&peer, &directory.join(&data_dir));
         if written.trim().is_empty() {
             refuse("is empty".into(), "name a directory");
         } else if data_dir.starts_with("~") {
@@ -65,7 +65,7 @@ pub(super) fn resolve(
 }
 
 /// The host in a form that can be compared, and the port.
-fn split_address(address: &str) -> Option<(String, u16)> {
+pub(crate) fn split_address(address: &str) -> Option<(String, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     let port = port.parse().ok().filter(|&number| number != 0 && !port.starts_with('+'))?;
     if let Some(bracketed) = host.strip_prefix('[') {
@@ -75,6 +75,11 @@ fn split_address(address: &str) -> Option<(String, u16)> {
         !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
     let host = host.to_ascii_lowercase();
     valid.then(|| (if host == "localhost" { "127.0.0.1".into() } else { host }, port))
+}
+
+/// The same for two replicas that would share a directory.
+pub(crate) fn directory_identity(address: &str, directory: &Path) -> (String, PathBuf) {
+    (machine(address), without_dots(directory))
 }
 
 /// Every loopback address is the same machine.

@@ -41,7 +41,7 @@ pub(super) struct ReplicaTable {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "an [initial] table")]
-pub(super) struct InitialTable {
+pub(crate) struct InitialTable {
     pub queues: Option<PathBuf>,
     pub labels: Vec<String>,
     #[serde(deserialize_with = "flat_table")]
@@ -53,7 +53,7 @@ pub(super) struct InitialTable {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an [[initial.rule]] table")]
-pub(super) struct RuleTable {
+pub(crate) struct RuleTable {
     pub name: String,
     #[serde(default)]
     pub host: String,

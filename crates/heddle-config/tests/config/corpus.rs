@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heddle_config::{check, default_queues, read_xml};
+use heddle_config::{HadoopSite, check, default_queues, read_xml};
 use heddle_core::config::Source;
 use serde_json::Value;
 
@@ -34,4 +34,35 @@ fn real_files_get_hadoops_verdict_and_leaves() {
             assert_eq!((file.warnings, report.warnings), (vec![], vec![]));
         }
     }
+}
+
+#[test]
+fn real_site_files_give_stocks_addresses() {
+    let Some(directory) = corpus() else { return };
+    let load = |name: &str| {
+        let folder = tempfile::tempdir().unwrap();
+        for (from, to) in [(name, "yarn-site.xml"), ("01-stock-default", "capacity-scheduler.xml")]
+        {
+            fs::copy(directory.join(format!("{from}.{to}")), folder.path().join(to)).unwrap();
+        }
+        let site = HadoopSite::load(folder.path())?;
+        let warned = site.cluster.initial()?.warnings.into_iter().map(|warning| warning.key);
+        Ok::<_, heddle_config::FileError>((site, warned.collect::<Vec<_>>()))
+    };
+
+    let (site, warned) = load("31-labels-hdfs-store").unwrap();
+    assert_eq!((&*site.addresses("rm").tracker, warned), ("master.example.com:8031", vec![]));
+
+    let (site, warned) = load("32-ha-explicit-ports").unwrap();
+    assert_eq!(site.addresses("rm2").client, "192.0.2.32:23140");
+    assert_eq!(site.cluster.replicas[1].grpc, "192.0.2.32:23142");
+    assert_eq!(warned, ["yarn.resourcemanager.ha.rm-ids"]);
+
+    let error = load("34-ha-unset-variables-duplicates").unwrap_err().to_string();
+    assert!(error.contains("${STANDBY_RESOURCE_MANAGER} has no value"), "{error}");
+
+    let (site, warned) = load("35-variables-preemption-wrong-label-key").unwrap();
+    assert_eq!(site.web_proxy.as_deref(), Some("xxxxxxxxxx:20888"));
+    assert!(warned.contains(&"yarn.label.enabled".into()), "{warned:?}");
+    assert!(!warned.iter().any(|key| key.starts_with("yarn.nodemanager")), "{warned:?}");
 }

@@ -9,6 +9,8 @@ mod live;
 mod queues;
 mod samples;
 mod settings;
+mod site;
+mod site_files;
 mod support;
 mod unread_keys;
 mod xml;

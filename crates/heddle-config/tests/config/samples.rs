@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heddle_config::{ClusterFile, check, read_xml};
+use heddle_config::{ClusterFile, HadoopSite, check, read_xml};
 use heddle_core::config::Source;
 
 fn samples(directory: &str, extension: &str) -> Vec<PathBuf> {
@@ -29,4 +29,13 @@ fn queue_files_check_without_warnings() {
         let report = check(Source { queues: file.properties, ..Source::default() }, None);
         assert_eq!([file.warnings, report.errors, report.warnings].concat(), [], "{path:?}");
     }
+}
+
+#[test]
+fn the_hadoop_folder_loads_without_warnings() {
+    let site =
+        HadoopSite::load(samples("cluster-config/hadoop", "xml")[0].parent().unwrap()).unwrap();
+    assert_eq!(site.cluster.initial().unwrap().warnings, []);
+    assert_eq!(site.cluster.replicas.len(), 3);
+    assert!(site.host_lists(None).unwrap().exclude.is_empty());
 }

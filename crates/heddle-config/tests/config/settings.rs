@@ -33,7 +33,7 @@ fn variables_are_expanded_and_cycles_refused() {
     refused(ONE_LEAF, cycle, "maximum-applications", "leads back to itself");
     let undefined = report(ONE_LEAF, "maximum-applications=${env.N}");
     only(&undefined.errors, "maximum-applications", "whole number");
-    only(&undefined.warnings, "maximum-applications", "the environment is not read");
+    only(&undefined.warnings, "maximum-applications", "no property has that name");
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn timers_limits_and_locality() {
         ONE_LEAF,
         "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms=100 \
          yarn.nm.liveness-monitor.expiry-interval-ms=2000 \
-         yarn.am.liveness-monitor.expiry-interval-ms=15m \
+         yarn.am.liveness-monitor.expiry-interval-ms=5m \
          yarn.resourcemanager.rm.container-allocation.expiry-interval-ms=3000 \
          yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs=-1 \
          yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs=60 \
@@ -106,7 +106,7 @@ fn timers_limits_and_locality() {
     let expected = Timers {
         node_heartbeat_ms: 100,
         node_expiry_ms: 2_000,
-        am_expiry_ms: 900_000,
+        am_expiry_ms: 300_000,
         container_expiry_ms: 3_000,
         drain_timeout_ms: None,
         drain_waits_for_apps: true,

@@ -1,8 +1,9 @@
 //! Configurations written as `key=value` words.
 
-use heddle_config::{Finding, Report, check};
+use heddle_config::{FileError, Finding, HadoopSite, Report, check};
 use heddle_core::config::{Config, QueueConfig, Source};
 use heddle_core::{Fraction, Partition};
+use tempfile::TempDir;
 
 pub(crate) const ONE_LEAF: &str = "root.queues=a root.a.capacity=100";
 pub(crate) const TWO_LEAVES: &str = "root.queues=a,b root.a.capacity=60 root.b.capacity=40";
@@ -72,4 +73,61 @@ pub(crate) fn label(name: &str) -> Partition {
 
 pub(crate) fn number(text: &str) -> Fraction {
     text.parse().unwrap()
+}
+
+/// A Hadoop configuration folder with one queue.
+pub(crate) struct Folder(pub TempDir);
+
+impl Folder {
+    pub(crate) fn new(yarn_site: &str) -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.xml("yarn-site.xml", yarn_site);
+        folder.xml("capacity-scheduler.xml", "cs.root.queues=a cs.root.a.capacity=100");
+        folder
+    }
+
+    /// Keys are whole, but for `rm.` and `cs.`.
+    pub(crate) fn xml(&self, name: &str, words: &str) {
+        let property = |word: &str| {
+            let (name, value) = word.split_once('=').unwrap();
+            let (name, value) = (site_key(name), value.replace('~', " "));
+            format!("<property><name>{name}</name><value>{value}</value></property>\n")
+        };
+        let properties: String = words.split_whitespace().map(property).collect();
+        self.write(name, &format!("<configuration>\n{properties}</configuration>"));
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn site(&self) -> HadoopSite {
+        HadoopSite::load(self.0.path()).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn errors(&self) -> Vec<Finding> {
+        match HadoopSite::load(self.0.path()) {
+            Err(FileError::Invalid { errors, .. }) => errors,
+            other => panic!("expected findings, not {other:#?}"),
+        }
+    }
+
+    /// Expects exactly one error, on this key and with this text in its line.
+    #[track_caller]
+    pub(crate) fn refused(&self, short_key: &str, text: &str) {
+        let errors = self.errors();
+        let [error] = &errors[..] else { panic!("expected one error, not {errors:#?}") };
+        assert_eq!(error.key, site_key(short_key), "{error}");
+        assert!(error.to_string().contains(text), "{error}");
+    }
+}
+
+pub(crate) fn site_key(short: &str) -> String {
+    match short.split_once('.') {
+        Some(("rm", rest)) => format!("yarn.resourcemanager.{rest}"),
+        Some(("cs", rest)) => format!("yarn.scheduler.capacity.{rest}"),
+        _ => short.into(),
+    }
 }

@@ -70,13 +70,13 @@ fn the_last_duplicate_wins_unless_it_is_empty_or_follows_a_final_one() {
 
 #[test]
 fn what_is_skipped_is_warned_of() {
-    for body in [
-        "<propery/>",
-        "<property><value>1</value></property>",
-        "<property><name>a</name></property>",
+    for (body, subject) in [
+        ("<propery/>", "line 2"),
+        ("<property><value>1</value></property>", "line 2"),
+        ("<property><name>a.b</name></property>", "a.b"),
     ] {
         let file = read(wrap(body)).unwrap();
-        assert!(file.properties.is_empty() && file.warnings[0].key.ends_with("line 2"), "{body}");
+        assert!(file.properties.is_empty() && file.warnings[0].key.ends_with(subject), "{body}");
     }
 }
 

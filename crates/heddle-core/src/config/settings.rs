@@ -129,7 +129,7 @@ impl Default for Settings {
             timers: Timers {
                 node_heartbeat_ms: 1_000,
                 node_expiry_ms: 600_000,
-                am_expiry_ms: 600_000,
+                am_expiry_ms: 900_000,
                 container_expiry_ms: 600_000,
                 drain_timeout_ms: Some(3_600_000),
                 drain_waits_for_apps: true,

@@ -1,0 +1,111 @@
+//! A Hadoop configuration folder, read as a stock ResourceManager reads it.
+//!
+//! Addresses and the topology are read once. Queues, settings and the host lists are read again at
+//! each refresh, and reach the other replicas through the log.
+
+mod addresses;
+mod folder;
+mod hosts;
+mod keys;
+mod layout;
+mod source;
+mod topology;
+mod unsupported;
+
+use std::net::{ToSocketAddrs, UdpSocket};
+use std::path::{Path, PathBuf};
+
+use heddle_core::config::Source;
+use heddle_core::yarn::HostLists;
+
+pub use addresses::YarnAddresses;
+pub use topology::Topology;
+
+pub(crate) use source::initial;
+
+use crate::finding::some_of;
+use crate::{ClusterFile, FileError, Finding};
+use folder::Folder;
+use layout::Layout;
+
+#[derive(Clone, Debug)]
+pub struct HadoopSite {
+    /// A replica's `data_dir` is empty if the folder names none.
+    pub cluster: ClusterFile,
+    /// One of the replicas. Always `None` while HA is off.
+    pub ha_id: Option<String>,
+    /// The host to listen on, in place of the one in each address.
+    pub bind_host: Option<String>,
+    /// `host:port` of a web proxy that runs apart from the replicas.
+    pub web_proxy: Option<String>,
+    dir: PathBuf,
+    /// In the order of `cluster.replicas`.
+    addresses: Vec<YarnAddresses>,
+    topology: Topology,
+}
+
+impl HadoopSite {
+    /// Refuses, all at once, every setting that Heddle cannot honour. Queues are read later, by
+    /// [`ClusterFile::initial`] and [`Self::source`].
+    pub fn load(dir: &Path) -> Result<Self, FileError> {
+        let folder = Folder::read(dir)?;
+        let (layout, topology) =
+            folder.with_keys(|keys| (Layout::read(keys), topology::read(keys)))?;
+        let Layout { cluster, ha_id, bind_host, web_proxy, addresses } = layout;
+        Ok(Self { cluster, ha_id, bind_host, web_proxy, dir: folder.dir, addresses, topology })
+    }
+
+    /// `ha.id`, or else the one replica whose address is this machine's.
+    pub fn own_id(&self) -> Result<&str, FileError> {
+        let ids = self.cluster.replicas.iter().map(|replica| replica.id.as_str());
+        if let Some(id) = &self.ha_id {
+            return Ok(id);
+        }
+        let is_own = |id: &&str| self.addresses.len() == 1 || is_local(&self.addresses(id).client);
+        let own: Vec<_> = ids.clone().filter(is_own).collect();
+        let problem = match own[..] {
+            [id] => return Ok(id),
+            [] => format!("is not set, and none of {} has an address on this host", some_of(ids)),
+            _ => format!("is not set, and {} all have addresses on this host", some_of(own)),
+        };
+        let error = Finding::new(layout::HA_ID, None, problem, "set it, or pass --id");
+        Err(FileError::Invalid { path: self.dir.clone(), errors: vec![error] })
+    }
+
+    /// # Panics
+    ///
+    /// If `id` is not one of `cluster.replicas`.
+    pub fn addresses(&self, id: &str) -> &YarnAddresses {
+        let mut known = self.cluster.replicas.iter().zip(&self.addresses);
+        known.find(|(replica, _)| replica.id == id).expect("the id of a replica").1
+    }
+
+    /// The queues and settings as the folder has them now, without other programs' keys.
+    pub fn source(&self) -> Result<Source, FileError> {
+        source::reread(&self.dir)
+    }
+
+    /// The include and exclude files as they are now.
+    ///
+    /// `graceful` is `None` to remove nodes at once, `Some(None)` to let them drain for the
+    /// configured time, and `Some(Some(ms))` for that time, with `u64::MAX` for ever. When draining,
+    /// a host's own timeout outranks both.
+    pub fn host_lists(&self, graceful: Option<Option<u64>>) -> Result<HostLists, FileError> {
+        hosts::read(&Folder::read(&self.dir)?, graceful)
+    }
+
+    pub fn topology(&self) -> Topology {
+        self.topology.clone()
+    }
+}
+
+/// [`HadoopSite::cluster`] for a client, which need not have the topology's files.
+pub(crate) fn cluster(dir: &Path) -> Result<ClusterFile, FileError> {
+    Ok(Folder::read(dir)?.with_keys(Layout::read)?.cluster)
+}
+
+/// Only an address of this machine can be bound.
+fn is_local(address: &str) -> bool {
+    let mut resolved = address.to_socket_addrs().into_iter().flatten();
+    resolved.any(|address| UdpSocket::bind((address.ip(), 0)).is_ok())
+}

@@ -1,0 +1,97 @@
+//! The part of a folder that goes into the log.
+//!
+//! Site files are shared with other programs and may hold their passwords, and any client can read
+//! the log's configuration. So only the scheduler's keys go in, with the variables that they use.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use heddle_core::config::{Properties, Source};
+
+use super::folder::{Folder, is_present, outside_variables};
+use super::layout::Layout;
+use super::{hosts, topology, unsupported};
+use crate::check::keys::{self, RESOURCE_TYPES, SCHEDULER, WORKERS};
+use crate::check::{keys_read, variables};
+use crate::{FileError, Finding, Initial, PropertyFile, check, read_xml};
+
+pub(super) fn reread(dir: &Path) -> Result<Source, FileError> {
+    let folder = Folder::read(dir)?;
+    folder.with_keys(unsupported::refuse)?;
+    let (whole, _) = whole_source(&folder)?;
+    let wanted = wanted_keys(&whole);
+    Ok(keep_only(whole, &wanted))
+}
+
+/// A cluster of NodeManagers starts without labels, as stock's does.
+pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
+    let folder = Folder::read(dir)?;
+    let site = folder.keys();
+    Layout::read(&site);
+    let (site_keys, mut warnings) = site.finish()?;
+    let is_site_key =
+        |key: &str| site_keys.contains(key) || hosts::KEYS.contains(&key) || topology::is_key(key);
+
+    let (whole, file_warnings) = whole_source(&folder)?;
+    let wanted = wanted_keys(&whole);
+    // A warning is about a place in a file, or about a key, which may be another program's.
+    let concerns_heddle = |Finding { key, .. }: &Finding| {
+        key.contains(", line ")
+            || key.starts_with(SCHEDULER)
+            || wanted.contains(key)
+            || is_site_key(key)
+    };
+    warnings.extend(file_warnings.into_iter().filter(concerns_heddle));
+
+    let report = check(whole, None);
+    let Some(mut config) = report.config else {
+        return Err(FileError::Invalid { path: folder.dir, errors: report.errors });
+    };
+    config.source = keep_only(config.source, &wanted);
+    let from_validator = report.warnings.into_iter().filter_map(|warning| match &warning.key {
+        key if wanted.contains(key) => Some(warning),
+        key if is_site_key(key) => None,
+        // The value of an unknown key could be a secret.
+        _ => Some(Finding { value: None, ..warning }),
+    });
+    let unseen: Vec<_> = from_validator.filter(|warning| !warnings.contains(warning)).collect();
+    warnings.extend(unseen);
+    Ok(Initial { config, warnings, labels: Vec::new(), mappings: Vec::new(), rules: Vec::new() })
+}
+
+/// Every key of the folder, and the warnings about its files.
+fn whole_source(folder: &Folder) -> Result<(Source, Vec<Finding>), FileError> {
+    let path = folder.dir.join("capacity-scheduler.xml");
+    let site_has_queues = folder.properties.contains_key(&keys::queue("root", "queues"));
+    let PropertyFile { properties: mut queues, warnings } = if is_present(&path) || !site_has_queues
+    {
+        read_xml(&path)?
+    } else {
+        PropertyFile { properties: Properties::new(), warnings: Vec::new() }
+    };
+    queues.remove(WORKERS);
+    let mut settings = outside_variables(&queues);
+    settings.extend(folder.properties.clone());
+    settings.insert(WORKERS.into(), "nodemanagers".into());
+    Ok((Source { settings, queues }, [folder.warnings.clone(), warnings].concat()))
+}
+
+/// Which queue and resource keys are read depends on the running cluster, so all of those stay.
+fn wanted_keys(whole: &Source) -> BTreeSet<String> {
+    let mut merged = whole.settings.clone();
+    merged.extend(whole.queues.clone());
+    let mut wanted = keys_read(&merged);
+    for (key, value) in &merged {
+        if key.starts_with(SCHEDULER) || key.starts_with(RESOURCE_TYPES) {
+            let used = variables::expand(value, &merged).into_iter().flat_map(|found| found.used);
+            wanted.extend(used.chain([key.as_str()]).map(String::from));
+        }
+    }
+    wanted
+}
+
+fn keep_only(mut source: Source, wanted: &BTreeSet<String>) -> Source {
+    source.settings.retain(|key, _| wanted.contains(key));
+    source.queues.retain(|key, _| wanted.contains(key));
+    source
+}

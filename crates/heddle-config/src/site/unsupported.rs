@@ -1,0 +1,115 @@
+//! Settings that stop the start. Ignoring one would change what jobs get, or who may do what.
+
+use super::keys::Keys;
+use crate::check::keys::{LABEL_MODE, WORKERS};
+use crate::check::values;
+
+/// The values with which a key asks for nothing that Heddle lacks.
+enum Allowed {
+    /// Anything but `true`, as Hadoop reads a switch.
+    Off,
+    Unset,
+    Only(&'static str),
+    /// A list of choices, which must hold this one.
+    Among(&'static str),
+    Except(&'static str),
+}
+
+use Allowed::{Among, Except, Off, Only, Unset};
+
+const CAPACITY_SCHEDULER: &str =
+    "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler";
+
+/// Each key, its allowed values, and what Heddle lacks.
+#[rustfmt::skip]
+const SETTINGS: &[(&str, Allowed, &str)] = &[
+    ("hadoop.security.authentication", Only("simple"), "Kerberos"),
+    ("hadoop.security.authorization", Off, "service-level authorisation"),
+    ("hadoop.rpc.protection", Among("authentication"), "signed or encrypted RPC"),
+    ("hadoop.security.saslproperties.resolver.class", Unset, "SASL properties resolvers"),
+    ("hadoop.security.sasl.mechanism", Only("DIGEST-MD5"), "other SASL mechanism"),
+    ("hadoop.security.secret-manager.key-generator.algorithm", Only("HmacSHA1"), "other token signature"),
+    ("hadoop.http.authentication.type", Only("simple"), "HTTP authentication"),
+    ("yarn.http.policy", Except("HTTPS_ONLY"), "HTTPS"),
+    ("yarn.authorization-provider", Only("org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer"), "authorisation plug-ins"),
+    ("yarn.federation.enabled", Off, "federation"),
+    (LABEL_MODE, Except("delegated-centralized"), "label provider other than its rules"),
+    ("yarn.node-labels.exclusive-enforced-partitions", Unset, "enforced partitions"),
+    ("yarn.scheduler.configuration.store.class", Only("file"), "queue store besides its log"),
+    ("yarn.resourcemanager.scheduler.class", Only(CAPACITY_SCHEDULER), "other scheduler"),
+    ("yarn.resourcemanager.application-https.policy", Only("NONE"), "HTTPS to applications"),
+    ("yarn.resourcemanager.application-master-service.processors", Unset, "AM request processors"),
+    ("yarn.resourcemanager.application-tag-based-placement.enable", Off, "placement by tag"),
+    ("yarn.resourcemanager.configuration.provider-class", Only("org.apache.hadoop.yarn.LocalConfigurationProvider"), "remote configuration files"),
+    ("yarn.resourcemanager.opportunistic-container-allocation.enabled", Off, "opportunistic containers"),
+    ("yarn.resourcemanager.placement-constraints.handler", Only("disabled"), "placement constraints"),
+    ("yarn.resourcemanager.reservation-system.enable", Off, "reservation system"),
+    ("yarn.resourcemanager.resource-profiles.enabled", Off, "resource profiles"),
+    ("yarn.resourcemanager.submission-preprocessor.enabled", Off, "submission preprocessor"),
+    (WORKERS, Only("nodemanagers"), "agents in a cluster of NodeManagers"),
+];
+
+impl Allowed {
+    fn admits(&self, value: &str) -> bool {
+        match self {
+            Off => values::boolean(value) != Some(true),
+            Unset => false,
+            Only(word) => value.eq_ignore_ascii_case(word),
+            Among(word) => values::list(value).any(|choice| choice.eq_ignore_ascii_case(word)),
+            Except(word) => !value.eq_ignore_ascii_case(word),
+        }
+    }
+
+    fn fix(&self) -> String {
+        match self {
+            Off => "set it to false".into(),
+            Only(word) | Among(word) => format!("set it to {word}"),
+            Unset | Except(_) => "remove it".into(),
+        }
+    }
+}
+
+pub(super) fn refuse(keys: &Keys) {
+    for (key, allowed, lacking) in SETTINGS {
+        if keys.text(key).is_some_and(|value| !allowed.admits(&value)) {
+            keys.reader.error(key, format!("Heddle has no {lacking}"), allowed.fix());
+        }
+    }
+    refuse_timeline_v2(keys);
+    refuse_foreign_groups(keys);
+}
+
+/// Version 2 needs the ResourceManager to pass each collector's address around. With version 1,
+/// applications reach the timeline server by themselves.
+fn refuse_timeline_v2(keys: &Keys) {
+    if !keys.reader.flag("yarn.timeline-service.enabled", false) {
+        return;
+    }
+    let names = ["yarn.timeline-service.versions", "yarn.timeline-service.version"];
+    let Some(key) = names.into_iter().find(|key| keys.is_set(key)) else { return };
+    if keys.text(key).is_some_and(|text| values::list(&text).any(|v| v.starts_with('2'))) {
+        let fix = "use version 1 or 1.5, or set yarn.timeline-service.enabled to false";
+        keys.reader.error(key, "Heddle has no timeline service v2", fix);
+    }
+}
+
+/// HDFS reads these keys too, so they are refused only where ACLs depend on them.
+fn refuse_foreign_groups(keys: &Keys) {
+    if !keys.reader.flag("yarn.acl.enable", false) {
+        return;
+    }
+    let refuse = |key| {
+        let fix = "define the groups on the replicas' hosts, and remove it there";
+        keys.reader.error(key, "Heddle takes groups from the operating system alone", fix);
+    };
+    let class = "hadoop.security.group.mapping";
+    if keys.text(class).is_some_and(|class| !class.contains("BasedUnixGroupsMapping")) {
+        refuse(class);
+    }
+    // Entries such as stock's own `dr.who=;` give no groups.
+    let overrides = "hadoop.user.group.static.mapping.overrides";
+    let grants = |entry: &str| entry.split_once('=').is_some_and(|(_, g)| !g.trim().is_empty());
+    if keys.text(overrides).is_some_and(|text| text.split(';').any(grants)) {
+        refuse(overrides);
+    }
+}
