@@ -67,7 +67,7 @@ async fn start(cluster: &mut LocalCluster) -> Result<()> {
     output::print("1. Start three replicas and four workers, each a process of its own.")?;
     let began = Instant::now();
     cluster.start().await?;
-    let leader = cluster.await_leader().await?;
+    let leader = cluster.await_leader(None).await?;
     let mut table = Table::default().indented(5);
     for replica in cluster.plan().replicas() {
         let role = if replica.id == leader { "leader" } else { "follower" };
@@ -113,7 +113,7 @@ async fn start_job(client: &Client, scratch: &Path) -> Result<String> {
 }
 
 async fn ask_a_follower(cluster: &mut LocalCluster) -> Result<()> {
-    let leader = cluster.await_leader().await?;
+    let leader = cluster.await_leader(None).await?;
     let follower = cluster.plan().replicas().find(|replica| replica.id != leader);
     let follower = follower.context("there is no follower")?;
     output::print(format_args!("\n3. Ask a follower, {}, for each label's nodes.", follower.id))?;
@@ -133,7 +133,7 @@ async fn ask_a_follower(cluster: &mut LocalCluster) -> Result<()> {
 }
 
 async fn kill_the_leader(cluster: &mut LocalCluster) -> Result<()> {
-    let leader = cluster.await_leader().await?;
+    let leader = cluster.await_leader(None).await?;
     output::print(format_args!(
         "\n4. Kill the leader, {leader}, and at once submit a second job."
     ))?;
@@ -149,7 +149,7 @@ async fn kill_the_leader(cluster: &mut LocalCluster) -> Result<()> {
     watch(&cluster.client, &id, is_placed).await?;
     let gap = since(killed);
 
-    let successor = cluster.agreed_leader(Some(&leader)).await.context("no other replica leads")?;
+    let successor = cluster.await_leader(Some(&leader)).await?;
     say(format_args!("Sent SIGKILL to process {pid}; {successor} took over."))?;
     say(format_args!("From SIGKILL to the next committed placement: {gap}."))
 }

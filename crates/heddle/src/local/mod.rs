@@ -52,7 +52,7 @@ impl LocalCluster {
             let process = self.spawn(replica.id, "server", &[("--id", replica.id)])?;
             self.replicas.push(process);
         }
-        self.await_leader().await?;
+        self.await_leader(None).await?;
 
         for worker in self.plan().workers() {
             let work_dir = self.directory.data(&worker.host);

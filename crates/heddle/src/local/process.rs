@@ -8,10 +8,12 @@ use anyhow::{Context as _, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
+use tokio::time::{sleep, timeout};
 
 const LAUNCHER_VARIABLE: &str = "HEDDLE_LAUNCHER_PID";
 /// Long enough for an agent to end its containers, and to give up on a cluster without a quorum.
 const GRACE: Duration = Duration::from_secs(12);
+const SUCCESSOR_POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct Process {
     pub(super) name: String,
@@ -60,16 +62,44 @@ impl Process {
         self.child.start_kill().with_context(|| format!("cannot kill {}", self.name))
     }
 
-    /// Asks the process to stop, and kills it if it does not.
+    /// Asks the process to stop, and kills it if it does not. The same goes for any that someone
+    /// else has started from its command.
     pub(super) async fn stop(&mut self) {
         // Once a child is reaped it has no id here, so a reused one is never signalled.
-        let Some(pid) = self.child.id().map(|id| Pid::from_raw(id.cast_signed())) else { return };
-        // SIGCONT lets a frozen process see the SIGTERM. Errors only mean that it has gone.
-        let _ = kill(pid, Signal::SIGTERM).and_then(|()| kill(pid, Signal::SIGCONT));
-        if tokio::time::timeout(GRACE, self.child.wait()).await.is_err() {
-            let _ = self.child.kill().await;
+        if let Some(id) = self.child.id() {
+            ask_to_stop(Pid::from_raw(id.cast_signed()));
+            if timeout(GRACE, self.child.wait()).await.is_err() {
+                let _ = self.child.kill().await;
+            }
+        }
+        self.successors().for_each(ask_to_stop);
+        if timeout(GRACE, self.until_no_successor()).await.is_err() {
+            self.successors().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            let _ = timeout(GRACE, self.until_no_successor()).await;
         }
     }
+
+    /// The processes that run exactly this command. It names the cluster's file by its absolute
+    /// path, so no other cluster's can match.
+    fn successors(&self) -> impl Iterator<Item = Pid> {
+        let command_line = self.command.join("\0") + "\0";
+        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
+            let pid = entry.file_name().to_str()?.parse().ok()?;
+            let found = fs::read(entry.path().join("cmdline")).ok()?;
+            (found == command_line.as_bytes()).then(|| Pid::from_raw(pid))
+        })
+    }
+
+    async fn until_no_successor(&self) {
+        while self.successors().next().is_some() {
+            sleep(SUCCESSOR_POLL).await;
+        }
+    }
+}
+
+/// SIGCONT lets a frozen process see the SIGTERM. An error only means that it has gone.
+fn ask_to_stop(pid: Pid) {
+    let _ = kill(pid, Signal::SIGTERM).and_then(|()| kill(pid, Signal::SIGCONT));
 }
 
 /// In a launcher's child, arranges for SIGTERM when the launcher dies, even by SIGKILL.

@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 impl LocalCluster {
     /// The leader's id, if every replica but the `dead` one answers and names the same.
-    pub(crate) async fn agreed_leader(&self, dead: Option<&str>) -> Option<String> {
+    async fn agreed_leader(&self, dead: Option<&str>) -> Option<String> {
         let live = self.plan().replicas().filter(|replica| Some(replica.id) != dead);
         let asks = live.map(|r| async move { status::ask(&r.grpc.to_string()).await });
         let views = join_all(asks).await.into_iter().collect::<Result<Vec<_>>>().ok()?;
@@ -24,11 +24,13 @@ impl LocalCluster {
         views.iter().all(|view| view.leader == leader.id).then(|| leader.id.clone())
     }
 
-    pub(crate) async fn await_leader(&mut self) -> Result<String> {
+    /// Fails at once if a replica other than the `dead` one has ended.
+    pub(crate) async fn await_leader(&mut self, dead: Option<&str>) -> Result<String> {
         let began = Instant::now();
         loop {
-            let leader = self.agreed_leader(None).await;
-            self.replicas.iter_mut().try_for_each(Process::ensure_running)?;
+            let leader = self.agreed_leader(dead).await;
+            let mut live = self.replicas.iter_mut().filter(|process| Some(&*process.name) != dead);
+            live.try_for_each(Process::ensure_running)?;
             if let Some(leader) = leader {
                 return Ok(leader);
             }
