@@ -14,6 +14,9 @@ mod master;
 mod task_spec;
 mod worker;
 
-pub use job::{Job, JobError, JobEvent, follow_job, submit_job};
+pub use job::{
+    Job, JobError, JobEvent, LaunchedTask, Output, WholeLines, follow_job, launched_tasks,
+    submit_job,
+};
 pub use master::{MasterError, run_shell_master};
 pub use worker::{AgentError, AgentOptions, run_agent};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use heddle_client::proto::{ListNodesRequest, LogStream, ReadLogRequest};
+use heddle_client::proto::{Attempt, ListNodesRequest, LogStream, ReadLogRequest};
 use heddle_client::{Client, Error, LogReader};
 
 #[derive(Clone)]
@@ -34,6 +34,17 @@ impl LogFinder {
         let container_id = log.container.clone();
         let request = ReadLogRequest { container_id, stream: log.stream.into(), offset, follow };
         self.client.read_log(&self.address(&log.node).await?, request).await
+    }
+
+    /// What the attempt's AM has written to its journal so far.
+    pub(crate) async fn read_journal(&self, attempt: &Attempt) -> Result<Vec<u8>, Error> {
+        let (node, container) = (attempt.am_node.clone(), attempt.am_container.clone());
+        let log = LogLocation { node, container, stream: LogStream::Stdout };
+        let (mut reader, mut lines) = (self.open(&log, 0, false).await?, Vec::new());
+        while let Some(chunk) = reader.chunk().await? {
+            lines.extend(chunk);
+        }
+        Ok(lines)
     }
 
     async fn address(&self, node: &str) -> Result<String, Error> {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::notices::Notices;
 use super::tail::Tail;
-use super::{JobError, JobEvent};
+use super::{JobError, JobEvent, Output};
 use crate::journal::{self, Entry};
 use crate::logs::{LogFinder, LogLocation};
 
@@ -144,21 +144,24 @@ impl Follower {
         self.containers.insert(container.to_owned(), ended.clone());
         let log = |stream| LogLocation { node: node.into(), container: container.into(), stream };
         if is_master {
-            self.tail(log(LogStream::Stdout), ended, News::Journal);
+            self.tail(log(LogStream::Stdout), ended, |output| News::Journal(output.lines));
         } else {
-            self.tail(log(LogStream::Stdout), ended.clone(), |b| News::Event(JobEvent::Stdout(b)));
-            self.tail(log(LogStream::Stderr), ended, |b| News::Event(JobEvent::Stderr(b)));
+            for stream in [LogStream::Stdout, LogStream::Stderr] {
+                self.tail(log(stream), ended.clone(), |it| News::Event(JobEvent::Output(it)));
+            }
         }
     }
 
-    fn tail(&mut self, log: LogLocation, ended: CancellationToken, wrap: fn(Vec<u8>) -> News) {
+    fn tail(&mut self, log: LogLocation, ended: CancellationToken, wrap: fn(Output) -> News) {
         let (finder, sender) = (self.finder.clone(), self.sender.clone());
         self.open_logs += 1;
         self.tasks.spawn(async move {
             // Sending fails only once the follower is gone, which also aborts this task.
             let send = |news| async { drop(sender.send(news).await) };
-            let outcome =
-                Tail::new(finder, log.clone(), ended, |lines| send(wrap(lines))).run().await;
+            let emit = |lines| {
+                send(wrap(Output { container: log.container.clone(), stream: log.stream, lines }))
+            };
+            let outcome = Tail::new(finder, log.clone(), ended, emit).run().await;
             send(News::LogClosed(log, outcome)).await;
         });
     }

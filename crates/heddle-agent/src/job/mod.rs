@@ -1,16 +1,19 @@
 //! The submitting side of a shell job.
 
 mod follow;
+mod history;
 mod notices;
 mod submit;
 mod tail;
 
 use std::collections::BTreeMap;
 
-use heddle_client::proto::Resources;
+use heddle_client::proto::{LogStream, Resources};
 
 pub use self::follow::follow_job;
+pub use self::history::{LaunchedTask, launched_tasks};
 pub use self::submit::submit_job;
+pub use self::tail::WholeLines;
 
 /// A command to run as one or more tasks.
 #[derive(Clone, Debug)]
@@ -76,12 +79,21 @@ impl Default for Job {
 /// Something to show whoever follows a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobEvent {
-    /// Whole lines of one task's stdout, unchanged. Its last may lack a newline.
-    Stdout(Vec<u8>),
-    /// The same, of stderr.
-    Stderr(Vec<u8>),
+    /// Something that a task wrote.
+    Output(Output),
     /// Progress, a retry, or why the job is waiting.
     Notice(String),
+}
+
+/// Whole lines of one container's log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Output {
+    /// The container's id.
+    pub container: String,
+    /// Which of its two logs.
+    pub stream: LogStream,
+    /// Unchanged. The log's last line may lack a newline, and one over 16 MiB comes in pieces.
+    pub lines: Vec<u8>,
 }
 
 /// Why a job could not be submitted or followed.

@@ -26,7 +26,7 @@ pub(super) struct Tail<F> {
     ended: CancellationToken,
     emit: F,
     offset: u64,
-    unfinished_line: Vec<u8>,
+    lines: WholeLines,
 }
 
 impl<F: Fn(Vec<u8>) -> Sent, Sent: Future<Output = ()>> Tail<F> {
@@ -36,7 +36,7 @@ impl<F: Fn(Vec<u8>) -> Sent, Sent: Future<Output = ()>> Tail<F> {
         ended: CancellationToken,
         emit: F,
     ) -> Self {
-        Self { finder, log, ended, emit, offset: 0, unfinished_line: Vec::new() }
+        Self { finder, log, ended, emit, offset: 0, lines: WholeLines::default() }
     }
 
     /// An error means that the end of the log may be missing.
@@ -63,8 +63,8 @@ impl<F: Fn(Vec<u8>) -> Sent, Sent: Future<Output = ()>> Tail<F> {
             }
             pause = LONGEST_PAUSE.min(pause * 2);
         };
-        if !self.unfinished_line.is_empty() {
-            (self.emit)(std::mem::take(&mut self.unfinished_line)).await;
+        if let Some(last) = self.lines.finish() {
+            (self.emit)(last).await;
         }
         outcome
     }
@@ -88,20 +88,33 @@ impl<F: Fn(Vec<u8>) -> Sent, Sent: Future<Output = ()>> Tail<F> {
             };
             let Some(chunk) = chunk else { return Ok(()) };
             self.offset += chunk.len() as u64;
-            if let Some(lines) = complete_lines(&mut self.unfinished_line, &chunk) {
+            if let Some(lines) = self.lines.push(&chunk) {
                 (self.emit)(lines).await;
             }
         }
     }
 }
 
-/// Adds `chunk` to `unfinished`, and takes out the lines that are now whole.
-fn complete_lines(unfinished: &mut Vec<u8>, chunk: &[u8]) -> Option<Vec<u8>> {
-    let after_last_newline = chunk.iter().rev().position(|&byte| byte == b'\n');
-    unfinished.extend_from_slice(chunk);
-    let kept = after_last_newline.or((unfinished.len() >= MAX_LINE_BYTES).then_some(0))?;
-    let rest = unfinished.split_off(unfinished.len() - kept);
-    Some(std::mem::replace(unfinished, rest))
+/// Regroups the chunks of a log into whole lines.
+#[derive(Debug, Default)]
+pub struct WholeLines {
+    unfinished: Vec<u8>,
+}
+
+impl WholeLines {
+    /// The lines that `chunk` makes whole, or a piece of one that is over 16 MiB.
+    pub fn push(&mut self, chunk: &[u8]) -> Option<Vec<u8>> {
+        let after_last_newline = chunk.iter().rev().position(|&byte| byte == b'\n');
+        self.unfinished.extend_from_slice(chunk);
+        let kept = after_last_newline.or((self.unfinished.len() >= MAX_LINE_BYTES).then_some(0))?;
+        let rest = self.unfinished.split_off(self.unfinished.len() - kept);
+        Some(std::mem::replace(&mut self.unfinished, rest))
+    }
+
+    /// The log's last line, if it lacks a newline.
+    pub fn finish(self) -> Option<Vec<u8>> {
+        Some(self.unfinished).filter(|line| !line.is_empty())
+    }
 }
 
 #[cfg(test)]
@@ -110,11 +123,11 @@ mod tests {
 
     #[test]
     fn only_whole_lines_are_passed_on() {
-        let mut unfinished = Vec::new();
-        assert_eq!(complete_lines(&mut unfinished, b"on"), None);
-        assert_eq!(complete_lines(&mut unfinished, b"e\n\xff\ntw").unwrap(), b"one\n\xff\n");
-        assert_eq!(complete_lines(&mut unfinished, b"o\n").unwrap(), b"two\n");
-        assert!(complete_lines(&mut unfinished, &vec![b'x'; MAX_LINE_BYTES]).is_some());
-        assert!(unfinished.is_empty());
+        let mut lines = WholeLines::default();
+        assert_eq!(lines.push(b"on"), None);
+        assert_eq!(lines.push(b"e\n\xff\ntw").unwrap(), b"one\n\xff\n");
+        assert_eq!(lines.push(b"o\n").unwrap(), b"two\n");
+        assert!(lines.push(&vec![b'x'; MAX_LINE_BYTES]).is_some());
+        assert_eq!(lines.finish(), None);
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use heddle_client::proto::{Attempt, LogStream};
+use heddle_client::proto::Attempt;
 use heddle_client::{Client, Error};
 
 use crate::journal::{self, Entry};
-use crate::logs::{LogFinder, LogLocation};
+use crate::logs::LogFinder;
 
 /// Long enough for an agent to be restarted.
 const JOURNAL_PATIENCE: Duration = Duration::from_secs(10);
@@ -67,24 +67,13 @@ impl History {
 }
 
 async fn read_patiently(finder: &LogFinder, attempt: &Attempt) -> Result<Vec<u8>, Error> {
-    let (node, container) = (attempt.am_node.clone(), attempt.am_container.clone());
-    let log = LogLocation { node, container, stream: LogStream::Stdout };
     let began = Instant::now();
     loop {
-        match read_whole(finder, &log).await {
+        match finder.read_journal(attempt).await {
             Err(error) if error.is_unavailable() && began.elapsed() < JOURNAL_PATIENCE => {
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
             outcome => return outcome,
         }
     }
-}
-
-async fn read_whole(finder: &LogFinder, log: &LogLocation) -> Result<Vec<u8>, Error> {
-    let mut reader = finder.open(log, 0, false).await?;
-    let mut lines = Vec::new();
-    while let Some(chunk) = reader.chunk().await? {
-        lines.extend(chunk);
-    }
-    Ok(lines)
 }

@@ -1,6 +1,7 @@
 //! Submitting and following, with a script in the AM's place.
 
-use heddle_agent::{Job, JobEvent, follow_job, submit_job};
+use heddle_agent::{Job, JobEvent, Output, follow_job, submit_job};
+use heddle_client::proto::LogStream;
 use heddle_client::proto::{Application, ApplicationState, Attempt};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -51,8 +52,10 @@ async fn a_job_that_has_already_ended_gives_all_of_its_output_in_whole_lines() {
     let (mut events, mut stdout, mut stderr) = (follow(&rig), Vec::new(), Vec::new());
     while let Some(event) = soon(events.recv()).await {
         match event {
-            JobEvent::Stdout(lines) => stdout.extend(lines),
-            JobEvent::Stderr(lines) => stderr.extend(lines),
+            JobEvent::Output(Output { stream: LogStream::Stdout, lines, .. }) => {
+                stdout.extend(lines)
+            }
+            JobEvent::Output(Output { lines, .. }) => stderr.extend(lines),
             JobEvent::Notice(text) => panic!("{text}"),
         }
     }
@@ -69,7 +72,8 @@ async fn output_is_live_and_following_outlasts_the_agent() {
     run_master(&rig, &[2, 3]).await;
     let mut events = follow(&rig);
     rig.run(2, "echo early; exec sleep 300");
-    assert_eq!(soon(events.recv()).await, Some(JobEvent::Stdout(b"early\n".into())));
+    let early = Output { container: id(2), stream: LogStream::Stdout, lines: b"early\n".into() };
+    assert_eq!(soon(events.recv()).await, Some(JobEvent::Output(early)));
 
     rig.shutdown.cancel();
     soon(agent).await.unwrap().unwrap();

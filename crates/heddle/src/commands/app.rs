@@ -46,8 +46,8 @@ pub(crate) enum Command {
     },
     /// Print what an application's containers wrote
     ///
-    /// For a job of `heddle run` that has ended, or with --follow, this is every task's output.
-    /// Otherwise it is what each AM and each live container has written so far.
+    /// For a job of `heddle run` this is every try of every task; for any other application, its AMs
+    /// and live containers. With --json, each line of output becomes one line of JSON.
     Logs(logs::Args),
 }
 
@@ -135,12 +135,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
             let (json, text) = (app_report::to_json(&reply), app_report::to_text(&reply));
             context.show_read(reply.served, json, text)
         }
-        Command::Kill(app) => {
-            let application_id = app.resolve(&client, false).await?;
-            let what = format!("Ended {application_id}");
-            let request = KillRequest { application_id, user: user_name()? };
-            context.show_change(client.kill(request).await?, what)
-        }
+        Command::Kill(app) => kill(app.resolve(&client, false).await?, &client, context).await,
         Command::Move { app, queue } => {
             let application_id = app.resolve(&client, false).await?;
             let what = format!("Moved {application_id} to {queue}");
@@ -151,8 +146,23 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
         Command::Priority { app, priority } => {
             set_priority(app.resolve(&client, false).await?, priority, &client, context).await
         }
-        Command::Logs(args) => logs::run(args, &client).await,
+        Command::Logs(args) => logs::run(args, &client, context).await,
     }
+}
+
+async fn kill(id: String, client: &Client, context: &Context) -> Result<ExitCode> {
+    let changed =
+        client.kill(KillRequest { application_id: id.clone(), user: user_name()? }).await?;
+
+    // One that has ended is left as it is. One that is forgotten at once has no report.
+    let request = GetApplicationRequest { application_id: id.clone(), stale: false };
+    let what = match client.get_application(request).await.ok().and_then(|it| it.application) {
+        Some(app) if app.state() != ApplicationState::Killed => {
+            format!("{id} had already {}", state(&app))
+        }
+        _ => format!("Killed {id}"),
+    };
+    context.show_change(changed, what)
 }
 
 async fn set_priority(
@@ -168,7 +178,8 @@ async fn set_priority(
     // The cluster's maximum caps a priority without refusing it, so report what was really set.
     let request = GetApplicationRequest { application_id: id.clone(), stale: false };
     let now = client.get_application(request).await?.application.unwrap_or_default().priority;
-    let capped = if now < priority { ", the highest that is allowed" } else { "" };
+    let capped =
+        if now < priority { ", which is yarn.cluster.max-application-priority" } else { "" };
     context.show(
         json!({"applied_index": changed.applied_index, "priority": now}),
         format!("{id} has priority {now}{capped} (index {}).", changed.applied_index),

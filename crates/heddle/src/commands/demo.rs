@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use heddle_agent::{Job, JobEvent, follow_job, submit_job};
+use heddle_agent::{Job, JobEvent, Output, follow_job, submit_job};
 use heddle_client::Client;
 use heddle_client::proto::{
-    FinalStatus, GetApplicationRequest, GetApplicationResponse, ListLabelsRequest,
+    FinalStatus, GetApplicationRequest, GetApplicationResponse, ListLabelsRequest, LogStream,
 };
 
 use super::app;
@@ -159,8 +159,8 @@ async fn finish_job(client: &Client, id: &str, scratch: &Path) -> Result<()> {
     fs::write(scratch.join("finish"), "")?;
     let mut printed = Vec::new();
     let collect = |event| {
-        if let JobEvent::Stdout(bytes) = event {
-            printed.extend(bytes);
+        if let JobEvent::Output(Output { stream: LogStream::Stdout, lines, .. }) = event {
+            printed.extend(lines);
         }
     };
     let app = follow_job(client, id, collect).await?;

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use heddle_agent::{Job, JobEvent, follow_job, submit_job};
+use heddle_agent::{Job, JobEvent, Output, follow_job, submit_job};
 use heddle_client::Client;
-use heddle_client::proto::{Application, FinalStatus, KillRequest, Resources};
+use heddle_client::proto::{Application, FinalStatus, KillRequest, LogStream, Resources};
 use serde_json::json;
 use tokio::task::block_in_place;
 
 use super::app;
 use crate::context::{Context, user_name};
-use crate::output::{self, json};
+use crate::output::{self, json, text};
 use crate::parse;
 use crate::signals::StopSignals;
 
@@ -136,7 +136,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         context.show(json!({"application": json::application(&app)}), "")?;
     }
     let succeeded = app.final_status() == FinalStatus::Succeeded;
-    ensure!(succeeded, "{id} {}: {}", app::state(&app), app.diagnostics);
+    // The further lines name the failed tasks, each of which has had its notice.
+    ensure!(succeeded, "{id} {}: {}", app::state(&app), text::gist(&app.diagnostics));
     output::notice(format_args!("{id} succeeded"));
     Ok(ExitCode::SUCCESS)
 }
@@ -146,13 +147,13 @@ async fn follow(client: Client, id: String, keep_stdout: bool) -> Result<Applica
     let mut failure = None;
     let relay = |event| {
         block_in_place(|| match event {
-            JobEvent::Stdout(bytes) if !keep_stdout => {
+            JobEvent::Output(Output { stream: LogStream::Stdout, lines, .. }) if !keep_stdout => {
                 // A job is not lost because a pager was closed: its output is dropped instead.
                 if failure.is_none() {
-                    failure = output::write(&bytes).err();
+                    failure = output::write(&lines).err();
                 }
             }
-            JobEvent::Stdout(bytes) | JobEvent::Stderr(bytes) => output::write_stderr(&bytes),
+            JobEvent::Output(Output { lines, .. }) => output::write_stderr(&lines),
             JobEvent::Notice(text) => output::notice(text),
         });
     };

@@ -19,6 +19,11 @@ pub(crate) fn clean(text: &str) -> String {
     text.chars().filter_map(safe).collect()
 }
 
+/// The first line of some diagnostics, which sums up the rest.
+pub(crate) fn gist(text: &str) -> &str {
+    text.trim_start().lines().next().unwrap_or_default()
+}
+
 /// Keeps one long name from widening a whole table.
 pub(crate) fn shorten(text: &str, limit: usize) -> String {
     if text.chars().count() <= limit {
