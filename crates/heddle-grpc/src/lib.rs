@@ -33,9 +33,7 @@ const ABANDONED_CALLS_PER_CONNECTION: usize = 10_000;
 /// Frees the long polls of a client that has vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
-/// The empty name stands for the whole server.
-const HEALTH_NAMES: [&str; 6] = [
-    "",
+const SERVICES: [&str; 5] = [
     heddle_proto::v1::admin_server::SERVICE_NAME,
     heddle_proto::v1::applications_server::SERVICE_NAME,
     heddle_proto::v1::masters_server::SERVICE_NAME,
@@ -51,7 +49,11 @@ pub async fn serve(
     let door = Door::new(service.clone());
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
-        tonic_reflection::server::Builder::configure()
+        let builder = tonic_reflection::server::Builder::configure();
+        // Unnamed, the list would include the agents' service, which shares these descriptors.
+        let served = SERVICES.into_iter().chain([tonic_health::pb::health_server::SERVICE_NAME]);
+        served
+            .fold(builder, |builder, name| builder.with_service_name(name))
             .register_encoded_file_descriptor_set(heddle_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
@@ -80,7 +82,8 @@ async fn report_health<T>(service: &Service, reporter: HealthReporter) -> T {
         let is_ready = service.is_ready();
         if reported.replace(is_ready) != Some(is_ready) {
             let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
-            for name in HEALTH_NAMES {
+            // The empty name stands for the whole server.
+            for name in SERVICES.into_iter().chain([""]) {
                 reporter.set_service_status(name, status).await;
             }
         }

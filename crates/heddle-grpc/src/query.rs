@@ -41,6 +41,7 @@ impl Query for Door {
                 containers_completed: status.totals.completed,
             }),
             version: env!("CARGO_PKG_VERSION").into(),
+            has_quorum: self.service.is_ready(),
         };
         self.answer(async { Ok(status) }).await
     }

@@ -22,10 +22,10 @@ pub(crate) async fn ask(address: &str) -> Result<ReplicaStatus> {
 }
 
 /// The leader as the newest term knows it. A replica that was asked must claim the role itself,
-/// since followers go on naming a dead leader until they elect another.
+/// since followers go on naming a dead leader until they elect another. One without a quorum leads nobody.
 fn leader<'a>(asked: &[&str], views: &[&'a ReplicaStatus]) -> Option<&'a str> {
     let term = views.iter().map(|view| view.term).max()?;
-    views.iter().filter(|view| view.term == term).find_map(|view| {
+    views.iter().filter(|view| view.term == term && view.has_quorum).find_map(|view| {
         let named = view.leader.as_str();
         match view.role() {
             Role::Leader => Some(view.id.as_str()),
@@ -49,7 +49,8 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
         match answer {
             Ok(view) => {
                 let ReplicaStatus { term, applied_index, snapshot_index, version, .. } = view;
-                let role = text::word(view.role().as_str_name());
+                let alone = if view.has_quorum { "" } else { " (no quorum)" };
+                let role = text::word(view.role().as_str_name()) + alone;
                 table.row([id, grpc, &role, term, applied_index, snapshot_index, version]);
             }
             Err(_) => table.row([id, grpc, &"unreachable", &"", &"", &"", &""]),
@@ -79,6 +80,7 @@ fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>) -> Value {
         "grpc": replica.grpc,
         "role": view.map_or("unreachable".into(), |view| text::word(view.role().as_str_name())),
         "applied_index": view.map(|view| view.applied_index),
+        "has_quorum": view.map(|view| view.has_quorum),
         "term": view.map(|view| view.term),
         "leader": view.and_then(|view| json::nullable(&view.leader)),
         "first_log_index": view.map(|view| view.first_log_index),
@@ -102,7 +104,14 @@ mod tests {
 
     fn view(id: &str, role: Role, term: u64, leader: &str) -> ReplicaStatus {
         let (id, leader) = (id.into(), leader.into());
-        ReplicaStatus { id, role: role.into(), term, leader, ..Default::default() }
+        ReplicaStatus {
+            id,
+            role: role.into(),
+            term,
+            leader,
+            has_quorum: true,
+            ..Default::default()
+        }
     }
 
     #[test]
