@@ -60,7 +60,7 @@ pub enum AgentError {
     #[error(transparent)]
     Replicas(heddle_client::Error),
     /// An operator has taken the node out of the cluster.
-    #[error("this node is decommissioned, so the agent has stopped: {0}")]
+    #[error("the agent has stopped: {0}")]
     Decommissioned(String),
     /// The cluster refused to register the node.
     #[error("the cluster refused this node: {0}")]

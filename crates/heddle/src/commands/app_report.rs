@@ -35,8 +35,8 @@ fn summary(app: &Application) -> Table {
     fields.field("Priority", app.priority);
     fields.field("State", app::state(app));
     fields.field("Progress", text::percent(app.progress.into()));
-    fields.field("Diagnostics", &app.diagnostics);
-    fields.field("Label", app.label.as_deref().map_or("the queue's default", text::partition));
+    fields.paragraph("Diagnostics", &app.diagnostics);
+    fields.field("Label", app.label.as_deref().map_or("", text::partition));
     fields.field("AM label", text::partition(&app.am_label));
     fields.field("Submitted", text::moment(app.submitted_ms));
     fields.field("Finished", text::moment(app.finished_ms));
@@ -72,7 +72,7 @@ fn attempts(attempts: &[Attempt]) -> Table {
             &attempt.am_node,
             &text::moment(attempt.started_ms),
             &text::moment(attempt.finished_ms),
-            &attempt.diagnostics,
+            &text::gist(&attempt.diagnostics),
         ]);
     }
     table

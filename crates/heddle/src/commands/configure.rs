@@ -71,10 +71,16 @@ pub(crate) fn summary(errors: &[Finding]) -> String {
 pub(crate) fn findings(errors: &[Finding], warnings: &[Finding]) -> Vec<String> {
     let paragraph = |severity: &str, finding: &Finding| {
         let mut fields = Table::default().indented(2);
-        fields.field("key", &finding.key);
-        fields.field("value", finding.value.as_ref().map_or(String::new(), |v| format!("'{v}'")));
-        fields.field("fix", &finding.fix);
-        format!("{severity}: {}\n{fields}", text::clean(&finding.problem)).trim_end().to_owned()
+        let Finding { key, value, problem, fix } = finding;
+        // The subject of many a problem is its key or value, so those come first.
+        let headline = match value {
+            _ if key.is_empty() => problem.clone(),
+            Some(value) => format!("{key} = '{value}'"),
+            None => key.clone(),
+        };
+        fields.field("problem", if key.is_empty() { "" } else { problem });
+        fields.field("fix", fix);
+        format!("{severity}: {}\n{fields}", text::clean(&headline)).trim_end().to_owned()
     };
     let errors = errors.iter().map(|finding| paragraph("error", finding));
     errors.chain(warnings.iter().map(|finding| paragraph("warning", finding))).collect()

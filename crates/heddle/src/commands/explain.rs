@@ -36,7 +36,7 @@ fn explanation(app: &Application, asks: &[WaitingAsk]) -> String {
     let state = app::state(app);
     let mut sections = vec![text::clean(&format!("{id} ({name}, by {user} in {queue}): {state}."))];
     if asks.is_empty() {
-        let line = format!("It is not waiting for any container. {}", app.diagnostics);
+        let line = format!("It is not waiting for any container. {}", text::gist(&app.diagnostics));
         sections.push(text::clean(line.trim_end()));
     }
     for ask in asks {

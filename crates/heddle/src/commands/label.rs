@@ -1,13 +1,15 @@
 //! `heddle label`: labels, and operators' mappings of nodes to them.
 
+use std::collections::HashSet;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use heddle_client::Client;
 use heddle_client::proto::{
     AddLabelsRequest, GetLabelNodesRequest, Label, LabelDefinition, ListLabelsRequest,
     ListMappingsRequest, MapNodesRequest, Mapping, RemoveLabelsRequest,
 };
+use heddle_core::NodeTarget;
 use serde_json::{Value, json};
 
 use super::rule;
@@ -75,10 +77,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
         Command::List(read) => list(read, &client, context).await,
         Command::Nodes { labels, read } => nodes(labels, read, &client, context).await,
         Command::Map { mappings } => map("Mapped", mappings, &client, context).await,
-        Command::Unmap { targets } => {
-            let mappings = targets.into_iter().map(|target| Mapping { target, label: None });
-            map("Unmapped", mappings.collect(), &client, context).await
-        }
+        Command::Unmap { targets } => unmap(targets, &client, context).await,
         Command::Mappings(read) => mappings(read, &client, context).await,
         Command::Rule(command) => rule::run(command, &client, context).await,
     }
@@ -94,7 +93,7 @@ async fn add(specs: &[String], client: &Client, context: &Context) -> Result<Exi
             non_exclusive: !label.exclusive,
         });
     }
-    anyhow::ensure!(!labels.is_empty(), "a label needs a name");
+    ensure!(!labels.is_empty(), "a label needs a name");
     let names: Vec<_> = labels.iter().map(|label| label.name.as_str()).collect();
     let what = format!("Added {}", names.join(", "));
     let request = AddLabelsRequest { labels, ..Default::default() };
@@ -166,6 +165,18 @@ async fn map(
     };
     let request = MapNodesRequest { mappings, ..Default::default() };
     context.show_change(client.map_nodes(request).await?, what)
+}
+
+async fn unmap(targets: Vec<String>, client: &Client, context: &Context) -> Result<ExitCode> {
+    // The cluster passes over a target that has no mapping, which would hide a typing mistake.
+    let mappings = client.list_mappings(ListMappingsRequest::default()).await?.mappings;
+    let mapped: HashSet<_> = mappings.into_iter().map(|mapping| mapping.target).collect();
+    for target in &targets {
+        let target = target.parse::<NodeTarget>()?.to_string();
+        ensure!(mapped.contains(&target), "{target} has no mapping: see `heddle label mappings`");
+    }
+    let mappings = targets.into_iter().map(|target| Mapping { target, label: None });
+    map("Unmapped", mappings.collect(), client, context).await
 }
 
 async fn mappings(Read { stale }: Read, client: &Client, context: &Context) -> Result<ExitCode> {

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use heddle_client::proto::configure_request::Change;
-use heddle_client::proto::{ListQueuesRequest, Properties, Queue, QueuePartition, Resources};
+use heddle_client::proto::{
+    GetLabelNodesRequest, ListQueuesRequest, Properties, Queue, QueuePartition, Resources,
+};
 use serde_json::{Value, json};
 
 use super::configure::{self, DryRun};
@@ -48,11 +50,14 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
             let request = ListQueuesRequest { stale, queue: queue.unwrap_or_default() };
             let mut reply = client.list_queues(request).await?;
             if let Some(label) = &label {
+                // This call refuses a misspelt label, and lists the real ones.
+                let labels = vec![label.clone()];
+                client.get_label_nodes(GetLabelNodesRequest { stale, labels }).await?;
                 for queue in &mut reply.queues {
                     queue.partitions.retain(|figures| figures.partition == *label);
                 }
                 reply.queues.retain(|queue| !queue.partitions.is_empty());
-                anyhow::ensure!(!reply.queues.is_empty(), "no queue has a partition '{label}'");
+                anyhow::ensure!(!reply.queues.is_empty(), "no such queue can access '{label}'");
             }
             let json = json!({"queues": json::list(&reply.queues, queue_json)});
             context.show_read(reply.served, json, trees(&reply.queues))

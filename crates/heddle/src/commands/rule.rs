@@ -15,9 +15,9 @@ use crate::parse;
 pub(crate) enum Command {
     /// Append a rule, or replace the one of that name in its place
     ///
-    /// A node without a mapping gets the label of the first rule whose conditions it meets. A rule
-    /// without conditions matches every node.
+    /// A node without a mapping gets the label of the first rule whose conditions it meets.
     #[command(
+        group = clap::ArgGroup::new("conditions").required(true).multiple(true).args(["host", "attributes"]),
         after_help = "Example:\n  heddle label rule add spot --attribute market=spot --label TASK"
     )]
     Add {

@@ -37,6 +37,13 @@ impl Table {
         }
     }
 
+    /// A field whose value keeps its line breaks.
+    pub(crate) fn paragraph(&mut self, name: &str, value: &str) {
+        let mut lines = value.lines().filter(|line| !line.trim().is_empty());
+        self.field(name, lines.next().unwrap_or_default());
+        self.rows.extend(lines.map(|line| vec![String::new(), clean(line)]));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.rows.len() == usize::from(self.has_header)
     }
@@ -85,6 +92,13 @@ mod tests {
         table.field("Name", "a\nb\x1b[2J\u{202e}");
         table.field("Absent", "");
         assert_eq!(table.to_string(), "Name:  a b[2J");
+    }
+
+    #[test]
+    fn a_paragraph_stays_in_its_column() {
+        let mut table = Table::default();
+        table.paragraph("Why", "\none\nState: forged\n");
+        assert_eq!(table.to_string(), "Why:  one\n      State: forged");
     }
 
     #[test]
