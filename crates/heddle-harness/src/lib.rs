@@ -10,4 +10,4 @@ mod wait;
 pub use cluster::{Cluster, Replica, Setup};
 pub use ports::Ports;
 pub use process::Process;
-pub use wait::eventually;
+pub use wait::{PATIENCE, eventually, until};

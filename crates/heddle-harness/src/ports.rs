@@ -2,7 +2,8 @@ use std::net::TcpListener;
 
 /// A block of loopback ports that no other test is using, in this process or another.
 ///
-/// Blocks lie below the ephemeral range, so a port stays free while its replica is down.
+/// Blocks lie below the ephemeral range and the ports of `heddle demo`, so a port stays free while
+/// its replica is down.
 pub struct Ports {
     base: u16,
     /// The port before the block, held as its lock.
@@ -21,7 +22,7 @@ impl Ports {
                 .all(|port| bind(port).is_some())
                 .then_some(Self { base, _lock })
         };
-        (0..1_000).find_map(|_| claim(fastrand::u16(..150))).expect("no block of ports is free")
+        (0..1_000).find_map(|_| claim(fastrand::u16(..99))).expect("no block of ports is free")
     }
 
     pub fn base(&self) -> u16 {

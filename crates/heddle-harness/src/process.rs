@@ -1,11 +1,12 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Instant;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::eventually;
+use crate::wait::{PATIENCE, POLL, eventually};
 
 /// A child process that is killed when this is dropped.
 pub struct Process {
@@ -36,6 +37,28 @@ impl Process {
     pub fn kill(&mut self) {
         self.signal(Signal::SIGKILL);
         self.child.wait().unwrap();
+    }
+
+    /// SIGTERM, and then waits until it has gone. For a process with children of its own to end.
+    pub fn terminate(&mut self) {
+        self.signal(Signal::SIGTERM);
+        self.signal(Signal::SIGCONT);
+        let began = Instant::now();
+        while self.exit_status().is_none() && began.elapsed() < PATIENCE {
+            std::thread::sleep(POLL);
+        }
+        self.kill();
+    }
+
+    /// Waits until its log holds `text`, which it must write before it exits.
+    pub async fn says(&mut self, text: &str) {
+        eventually(&format!("{text:?} in {}", self.log.display()), async || {
+            let exited = self.exit_status();
+            let said = self.log().contains(text);
+            assert!(said || exited.is_none(), "it ended with {exited:?} before saying {text:?}");
+            said.then_some(())
+        })
+        .await;
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {

@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
 /// Far beyond anything that a healthy run needs, even on a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(90);
-const POLL: Duration = Duration::from_millis(20);
+pub const PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const POLL: Duration = Duration::from_millis(20);
 
 /// Waits for `probe` to give a value, and panics with `what` if it never does.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
@@ -14,4 +14,9 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         assert!(began.elapsed() < PATIENCE, "waited {PATIENCE:?} for {what}");
         tokio::time::sleep(POLL).await;
     }
+}
+
+/// Waits for `condition` to hold, and panics with `what` if it never does.
+pub async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    eventually(what, async || condition().await.then_some(())).await;
 }

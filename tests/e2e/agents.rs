@@ -1,0 +1,98 @@
+//! Agents that freeze, crash or stop, and AMs that die.
+
+use std::fs;
+
+use heddle_client::proto::NodeState;
+use heddle_harness::{eventually, until};
+use nix::sys::signal::{SIGCONT, SIGSTOP};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn an_agent_frozen_past_its_expiry_is_fenced_when_it_returns() {
+    let rig = Rig::start("", ONE_QUEUE).await;
+    let mut agent = rig.agent("n1", "").await;
+    let mut master = Master::unmanaged(&rig).await;
+    let pid_file = rig.dir().join("pid");
+    let note_pid = ["sh", "-c", r#"echo $$ > "$0"; exec sleep 600"#, pid_file.to_str().unwrap()];
+    let old = master.run(ask(1, 1, 8, None), &note_pid).await.remove(0);
+    let pid = async || fs::read_to_string(&pid_file).ok()?.trim().parse().ok();
+    let pid: u32 = eventually("the task to start", pid).await;
+
+    agent.process.signal(SIGSTOP);
+    rig.lose(&agent.id).await;
+    assert_eq!(master.exit_status(&old).await, -100);
+    assert!(is_alive(pid));
+
+    // The room that was written off is given out again only once the old task is dead.
+    master.next.asks.push(ask(2, 1, 8, None));
+    master.allocate().await;
+    agent.process.signal(SIGCONT);
+    until("a new grant", async || !master.allocate().await.granted.is_empty()).await;
+    assert!(!is_alive(pid));
+    let new = master.granted.last().unwrap().clone();
+    master.launch(&new, &["true"]);
+    assert_eq!(master.exit_status(&new).await, 0);
+    assert_eq!(master.exited.len(), 2);
+}
+
+async fn head_and_worker(rig: &Rig) -> (Agent, Agent) {
+    tokio::join!(rig.agent("head", "--label head"), rig.agent("worker", ""))
+}
+
+#[tokio::test]
+async fn an_agent_that_restarts_after_sigkill_leaves_no_orphan() {
+    let rig = Rig::start("labels = ['head']", ONE_QUEUE).await;
+    let (_head, mut worker) = head_and_worker(&rig).await;
+    let task = format!(
+        r#"(while [ -e "$DIR/hold" ]; do sleep 0.1; done) &
+        echo $! >> "$DIR/children"{HELD_TASK}"#
+    );
+    let mut job = Job::submit(&rig.cli, "--am-label head -n 2 --retries 0", &task).await;
+    let mut orphans: Vec<u32> = job.started(2).await.iter().map(|start| start.pid).collect();
+    orphans.extend(job.notes("children").iter().map(|pid| pid.parse::<u32>().unwrap()));
+
+    worker.process.kill();
+    assert_eq!(orphans.iter().filter(|&&pid| is_alive(pid)).count(), 4);
+    rig.restart_agent(&mut worker).await;
+    assert_eq!(orphans.iter().filter(|&&pid| is_alive(pid)).count(), 0);
+
+    job.started(4).await;
+    assert_mentions(&job.succeeds().await, &["uses no retry", "task 0 done", "task 1 done"]);
+}
+
+#[tokio::test]
+async fn an_agent_that_is_stopped_ends_its_tasks_and_they_run_elsewhere() {
+    let rig = Rig::start("labels = ['head']", ONE_QUEUE).await;
+    let (_head, mut worker) = head_and_worker(&rig).await;
+    let mut job = Job::submit(&rig.cli, "--am-label head --retries 0", HELD_TASK).await;
+    let first = job.started(1).await.remove(0);
+
+    worker.process.terminate();
+    assert!(worker.process.exited().await.success() && !is_alive(first.pid));
+    rig.await_node(&worker.id, NodeState::Shutdown).await;
+    let other = rig.agent("other", "").await;
+    assert_eq!(job.started(2).await[1].node, other.id);
+    job.succeeds().await;
+}
+
+#[tokio::test]
+async fn the_attempt_after_a_dead_am_skips_the_tasks_that_succeeded() {
+    let rig = Rig::start("labels = ['head']", ONE_QUEUE).await;
+    let (mut head, _worker) = head_and_worker(&rig).await;
+    // Each task fills the worker, so the second starts only once the AM knows of the first's end.
+    let task = format!(r#"[ $HEDDLE_TASK_INDEX = 0 ] && echo >> "$DIR/first" && exit{HELD_TASK}"#);
+    let mut job = Job::submit(&rig.cli, "--am-label head -n 2 --memory 8g", &task).await;
+    job.started(1).await;
+    until("the AM to record it", async || {
+        let journal = rig.cli.ok(&format!("app logs {} --container 1", job.id)).await;
+        journal.contains(r#""event":"ended""#)
+    })
+    .await;
+
+    rig.restart_agent(&mut head).await;
+    assert_eq!(job.started(2).await[1].task, 1);
+    job.succeeds().await;
+    assert_eq!(job.notes("first").len(), 1);
+    assert_eq!(rig.app(&job.id).await.attempts.len(), 2);
+}

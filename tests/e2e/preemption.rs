@@ -1,0 +1,71 @@
+//! Preemption, as an agent and the shell AM go through it.
+
+use heddle_client::proto::SubmitRequest;
+use heddle_harness::{eventually, until};
+
+use crate::support::*;
+
+const SETTINGS: &str = "labels = ['head']
+    [initial.settings.yarn.resourcemanager]
+    scheduler.monitor.enable = true
+    monitor.capacity.preemption.monitoring_interval = 200
+    monitor.capacity.preemption.max_wait_before_kill = 500
+    monitor.capacity.preemption.natural_termination_factor = 1
+    monitor.capacity.preemption.total_preemption_per_round = 1
+";
+const HALVES: &str = "
+    root.queues = greedy,owed
+    root.greedy.capacity = 50
+    root.greedy.user-limit-factor = 2
+    root.owed.capacity = 50
+";
+
+#[tokio::test]
+async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_free() {
+    let rig = Rig::start(SETTINGS, HALVES).await;
+    let _agents = tokio::join!(rig.agent("head", "--label head"), rig.agent("worker", ""));
+    let flags = "--am-label head --memory 2g --retries 0";
+    let mut greedy = Job::submit(&rig.cli, &format!("{flags} -q greedy -n 4"), HELD_TASK).await;
+    let firsts = greedy.started(4).await;
+
+    let mut owed = Job::submit(&rig.cli, &format!("{flags} -q owed -n 2"), HELD_TASK).await;
+    owed.started(2).await;
+    let survivors = || firsts.iter().filter(|start| is_alive(start.pid)).count();
+    until("the victims to die", async || survivors() <= 2).await;
+    owed.succeeds_running_each_once(2).await;
+
+    greedy.started(6).await;
+    assert_eq!(survivors(), 2);
+    let output = greedy.succeeds().await;
+    assert_eq!(output.matches("status -102").count(), 2, "{output}");
+    assert_eq!(output.matches(" done\n").count(), 4, "{output}");
+    assert_eq!(greedy.starts().len(), 6);
+}
+
+#[tokio::test]
+async fn a_warning_outlasts_the_leader_and_a_task_that_ends_in_time_is_not_killed() {
+    let mut rig = Rig::start(&SETTINGS.replace("= 500", "= 600000"), HALVES).await;
+    let _agent = rig.agent("worker", "").await;
+    let in_queue = async |queue: &str| {
+        let submission = SubmitRequest { queue: queue.into(), ..Default::default() };
+        Master::register(&rig, submission).await
+    };
+    let (mut greedy, mut owed) = (in_queue("greedy").await, in_queue("owed").await);
+    greedy.run(ask(1, 4, 2, None), IDLE).await;
+    owed.next.asks.push(ask(1, 1, 2, None));
+    owed.allocate().await;
+    let warned = eventually("a warning", async || {
+        Some(greedy.allocate().await.preemption_warnings).filter(|all| !all.is_empty())
+    });
+    let warned = warned.await;
+    assert_eq!(warned.len(), 1);
+
+    rig.kill_leader().await;
+    assert_eq!(greedy.allocate().await.preemption_warnings, warned);
+    greedy.next.releases = warned;
+    greedy.next.asks.push(ask(1, 1, 2, None));
+    greedy.allocate().await;
+    until("the room to change hands", async || !owed.allocate().await.granted.is_empty()).await;
+    assert!(greedy.allocate().await.preemption_warnings.is_empty());
+    assert_eq!(Vec::from_iter(greedy.exited.iter().map(|exit| exit.status)), [-100]);
+}

@@ -1,0 +1,158 @@
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use heddle_client::Client;
+use heddle_client::proto::{
+    GetApplicationRequest, GetApplicationResponse, ListNodesRequest, Node, NodeState,
+};
+use heddle_harness::{Cluster, PATIENCE, Process, Setup, eventually};
+
+use super::{Cli, HEDDLE, SCRATCH};
+
+/// A queue that has everything, and no limit on AMs.
+pub(crate) const ONE_QUEUE: &str = "
+    root.queues = default
+    root.default.capacity = 100
+    maximum-am-resource-percent = 1
+";
+/// Slower than the defaults, so that a busy machine seldom holds an election of its own accord.
+const TIMERS: &str = "heartbeat_ms = 150\nelection_min_ms = 400\nelection_max_ms = 600\n";
+const FIRST_AGENT_PORT: u16 = 30;
+
+/// `initial` is TOML for `[initial]`. `queues` has a `KEY = VALUE` on each line, with keys that lack
+/// `yarn.scheduler.capacity.`.
+pub(crate) fn setup(initial: &str, queues: &str) -> Setup {
+    let (queues, initial) = (properties(queues), initial.into());
+    Setup { queues, initial, raft: TIMERS.into(), ..Setup::default() }
+}
+
+fn properties(lines: &str) -> Vec<(String, String)> {
+    let pairs = lines.lines().map(str::trim).filter(|line| !line.is_empty());
+    let pairs = pairs.map(|line| line.split_once(" = ").unwrap());
+    pairs.map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+/// A cluster, with a client and a command line for it.
+pub(crate) struct Rig {
+    cluster: Cluster,
+    /// It outwaits any election.
+    pub api: Client,
+    pub cli: Cli,
+    next_port: AtomicU16,
+}
+
+impl Rig {
+    /// Three replicas. The arguments are those of [`setup`].
+    pub(crate) async fn start(initial: &str, queues: &str) -> Self {
+        Self::with(setup(initial, queues)).await
+    }
+
+    pub(crate) async fn with(setup: Setup) -> Self {
+        let cluster = Cluster::start(HEDDLE, SCRATCH, &setup).await;
+        let (api, cli) = (cluster.client().with_patience(PATIENCE), Cli::new(cluster.dir()));
+        Self { cluster, api, cli, next_port: FIRST_AGENT_PORT.into() }
+    }
+
+    /// Writes a queue file into the command line's directory.
+    pub(crate) fn write_queues(&self, name: &str, queues: &str) {
+        self.write_queue_file(name, &properties(queues));
+    }
+
+    /// Sends it SIGKILL, and returns its position.
+    pub(crate) async fn kill_leader(&mut self) -> usize {
+        let leader = self.leader().await;
+        self.replicas[leader].process.kill();
+        leader
+    }
+
+    /// Sends SIGKILL to every replica before it starts any again, and waits for a leader.
+    pub(crate) async fn restart_all(&mut self) {
+        self.replicas.iter_mut().for_each(|replica| replica.process.kill());
+        (0..self.replicas.len()).for_each(|replica| self.restart(replica));
+        self.leader().await;
+    }
+
+    /// Starts a real worker of 8 GB, and waits until it has registered.
+    pub(crate) async fn agent(&self, host: &str, flags: &str) -> Agent {
+        let offset = self.next_port.fetch_add(1, Ordering::Relaxed);
+        let (listen, port) = (self.ports.address(offset), self.ports.base() + offset);
+        let line = format!("agent --host {host} --listen {listen} --dir {host}-{port} {flags}");
+        let process = self.spawn_agent(&line).await;
+        Agent { id: format!("{host}:{port}"), line, process }
+    }
+
+    /// Starts an agent again on its port and directory.
+    pub(crate) async fn restart_agent(&self, agent: &mut Agent) {
+        agent.process.kill();
+        agent.process = self.spawn_agent(&agent.line).await;
+    }
+
+    async fn spawn_agent(&self, line: &str) -> Process {
+        let log = self.dir().join(format!("agent-{:08x}.log", fastrand::u32(..)));
+        let mut process = Process::spawn(&mut self.cli.command(line), &log);
+        process.says("registered as").await;
+        process
+    }
+
+    pub(crate) async fn node(&self, id: &str) -> Node {
+        let request = ListNodesRequest { stale: false, targets: vec![id.into()] };
+        self.api.list_nodes(request).await.unwrap().nodes.remove(0)
+    }
+
+    pub(crate) async fn await_node(&self, id: &str, state: NodeState) {
+        let probe = async || (self.node(id).await.state() == state).then_some(());
+        eventually(&format!("{id} to be {state:?}"), probe).await;
+    }
+
+    /// Waits for a silent node to be declared lost. The expiry is short only meanwhile, but a busy
+    /// machine could lose another node to it: start those afterwards.
+    pub(crate) async fn lose(&self, id: &str) {
+        let key = "yarn.nm.liveness-monitor.expiry-interval-ms";
+        self.cli.ok(&format!("config set {key}=2000")).await;
+        self.await_node(id, NodeState::Lost).await;
+        self.cli.ok(&format!("config unset {key}")).await;
+    }
+
+    pub(crate) async fn app(&self, id: &str) -> GetApplicationResponse {
+        let request = GetApplicationRequest { application_id: id.into(), stale: false };
+        self.api.get_application(request).await.unwrap()
+    }
+
+    /// The first report on an application that meets `condition`.
+    pub(crate) async fn await_app(
+        &self,
+        id: &str,
+        what: &str,
+        condition: impl Fn(&GetApplicationResponse) -> bool,
+    ) -> GetApplicationResponse {
+        eventually(what, async || Some(self.app(id).await).filter(&condition)).await
+    }
+}
+
+impl Deref for Rig {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl DerefMut for Rig {
+    fn deref_mut(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
+}
+
+pub(crate) struct Agent {
+    /// `host:port`.
+    pub id: String,
+    pub process: Process,
+    line: String,
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        // SIGKILL would leave its containers running.
+        self.process.terminate();
+    }
+}
