@@ -110,7 +110,7 @@ pub(crate) fn app_state(app: &App) -> pb::ApplicationState {
 pub(crate) fn application(state: &State, app: &App, now_ms: u64) -> pb::Application {
     let ending = app.ending.as_ref();
     let final_status = match ending.map(|ending| ending.status) {
-        None => pb::FinalStatus::Unspecified,
+        None | Some(FinalStatus::Ended | FinalStatus::Undefined) => pb::FinalStatus::Unspecified,
         Some(FinalStatus::Succeeded) => pb::FinalStatus::Succeeded,
         Some(FinalStatus::Failed) => pb::FinalStatus::Failed,
         Some(FinalStatus::Killed) => pb::FinalStatus::Killed,

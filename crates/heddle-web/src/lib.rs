@@ -1,4 +1,7 @@
-//! The HTTP front door: health checks for load balancers and supervisors.
+//! The HTTP front door: health checks, and the proxy for AMs' own pages.
+
+mod proxy;
+mod upstream;
 
 use std::io;
 use std::sync::Arc;
@@ -10,12 +13,20 @@ use axum::routing::get;
 use heddle_rm::Service;
 use tokio::net::TcpListener;
 
-/// Serves until it is dropped.
-pub async fn serve(service: Arc<Service>, listener: TcpListener) -> io::Result<()> {
-    let routes = Router::new()
+/// Serves until it is dropped. Only a cluster that runs stock AMs has a use for the proxy.
+pub async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+    with_proxy: bool,
+) -> io::Result<()> {
+    let mut routes = Router::new()
         .route("/health/live", get(async || "alive\n"))
-        .route("/health/ready", get(ready));
-    axum::serve(listener, routes.with_state(service)).await
+        .route("/health/ready", get(ready))
+        .with_state(service.clone());
+    if with_proxy {
+        routes = routes.merge(proxy::routes(service, listener.local_addr()?.ip()));
+    }
+    axum::serve(listener, routes).await
 }
 
 async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, &'static str) {

@@ -93,6 +93,9 @@ pub enum FinalStatus {
     Succeeded,
     Failed,
     Killed,
+    /// A service that was stopped. This and the next come only from stock AMs.
+    Ended,
+    Undefined,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,43 +1,75 @@
 //! `heddle server`: one replica.
 
+mod ports;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use heddle_config::{ClusterFile, Initial, RaftTuning, Replica};
+use anyhow::{Result, anyhow, bail};
+use heddle_config::{ClusterFile, HadoopSite, Initial, RaftTuning, Replica};
 use heddle_core::command::Founding;
+use heddle_hadoop::Site;
 use heddle_raft::{Member, Options, Tuning};
 use heddle_rm::{Freshness, Service};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, lookup_host};
 
-use crate::context::Context;
+use self::ports::Ports;
+use crate::context::{Context, Usage, user_name};
 use crate::signals::StopSignals;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Which of the cluster file's replicas this is
+    /// Which of the cluster's replicas this is [default with --hadoop-conf: the one that
+    /// yarn.resourcemanager.ha.id names, or that has this host's address]
     #[arg(long)]
-    id: String,
+    id: Option<String>,
+    /// Serve NodeManagers and YARN jobs, as this Hadoop configuration folder says
+    #[arg(long, value_name = "DIR")]
+    hadoop_conf: Option<PathBuf>,
+    /// Where to keep the log and snapshots, in place of the configured directory
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Args {
+    /// The cluster, and this replica's place in it.
+    fn locate(self, context: &Context) -> Result<(ClusterFile, Replica, Option<HadoopSite>)> {
+        let folder = self.hadoop_conf.or(context.cluster.clone().filter(|path| path.is_dir()));
+        let site = folder.map(|folder| HadoopSite::load(&folder)).transpose()?;
+        let file = match &site {
+            Some(site) => site.cluster.clone(),
+            None => context.cluster_file()?,
+        };
+        let id = match (&self.id, &site) {
+            (Some(id), _) => id,
+            (None, Some(site)) => site.own_id()?,
+            (None, None) => bail!(Usage("name this replica with --id".into())),
+        };
+        let mut replica = file.replica(id)?.clone();
+        if let Some(data_dir) = self.data_dir {
+            replica.data_dir = std::path::absolute(data_dir)?;
+        }
+        if replica.data_dir.as_os_str().is_empty() {
+            bail!(Usage("name a data directory with --data-dir or heddle.data-dir".into()));
+        }
+        Ok((file, replica, site))
+    }
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let mut signals = StopSignals::catch()?;
-    let file = context.cluster_file()?;
-    let replica = file.replica(&args.id)?;
+    let (file, replica, site) = args.locate(context)?;
+    let replica = &replica;
     // Everything that can be refused is, before the data directory is touched.
     let is_new = !replica.data_dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let initial = match file.initial() {
         Err(error) if is_new => return Err(error.into()),
         initial => initial.map_err(|error| error.to_string()),
     };
-    let grpc = listen("gRPC", &replica.grpc, file.insecure).await?;
-    let peers = listen("peers", &replica.peer, file.insecure).await?;
-    let http = match &replica.http {
-        // It only tells of the replica's health.
-        Some(address) => Some(listen("HTTP", address, true).await?),
-        None => None,
-    };
+    let Ports { grpc, peers, http, yarn } = Ports::open(&file, replica, site.as_ref()).await?;
+    let site = site.map(|files| anyhow::Ok(Site::new(files, &replica.id, &user_name()?)?));
+    let hadoop = site.transpose()?.zip(yarn);
 
     // Every worker and AM holds a connection, and the usual soft limit is 1,024.
     let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -60,9 +92,16 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         async move { service.run(founding).await }
     });
     let api = tokio::spawn(heddle_grpc::serve(service.clone(), grpc));
+    let with_proxy = hadoop.is_some();
+    let hadoop = async {
+        match hadoop {
+            Some((site, listeners)) => heddle_hadoop::serve(service.clone(), site, listeners).await,
+            None => std::future::pending().await,
+        }
+    };
     let web = async {
         match http {
-            Some(listener) => heddle_web::serve(service.clone(), listener).await,
+            Some(listener) => heddle_web::serve(service.clone(), listener, with_proxy).await,
             None => std::future::pending().await,
         }
     };
@@ -73,22 +112,11 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         }
         cause = leading => Err(anyhow!("replica {} stopped: {}", replica.id, cause?)),
         ended = api => Err(anyhow!("the gRPC server stopped: {:?}", ended?)),
+        () = hadoop => Err(anyhow!("the Hadoop RPC server stopped")),
         ended = web => Err(anyhow!("the HTTP server stopped: {ended:?}")),
     };
     service.stop().await;
     outcome
-}
-
-async fn listen(purpose: &str, address: &str, may_be_public: bool) -> Result<TcpListener> {
-    let failed = || format!("cannot listen for {purpose} on {address}");
-    let resolved: Vec<_> = lookup_host(address).await.with_context(failed)?.collect();
-    if !may_be_public && resolved.iter().any(|address| !address.ip().is_loopback()) {
-        bail!(
-            "{address} is not a loopback address, and whoever reaches it could run commands on every \
-             worker: on a network that you trust, set `insecure = true` in the cluster file"
-        );
-    }
-    TcpListener::bind(&resolved[..]).await.with_context(failed)
 }
 
 fn options(file: &ClusterFile, replica: &Replica) -> Options {
@@ -124,7 +152,7 @@ fn tuning(given: &RaftTuning) -> Tuning {
 async fn compare_with_log(service: &Service, initial: &Result<Initial, String>) -> Result<()> {
     let compare = |state: &heddle_core::State| match initial {
         Err(error) => {
-            tracing::warn!("[initial] is only used to found a cluster, and could not: {error}")
+            tracing::warn!("the configuration files only found a cluster, and could not: {error}")
         }
         Ok(initial) if !state.is_founded() => {
             initial.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -140,8 +168,9 @@ async fn compare_with_log(service: &Service, initial: &Result<Initial, String>) 
                     .all(|(target, to)| labels.mappings().get(target) == Some(to));
             if !is_in_force {
                 tracing::warn!(
-                    "[initial] and its queue file differ from the replicated state, which stays in \
-                     force: change it with `heddle queue apply`, `heddle config set` and `heddle label`"
+                    "the configuration files differ from the replicated state, which stays in force: \
+                     change it with `heddle queue apply`, `heddle config set`, `heddle label` or \
+                     `yarn rmadmin -refreshQueues`"
                 );
             }
         }

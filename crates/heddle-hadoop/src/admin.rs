@@ -1,0 +1,136 @@
+//! `yarn rmadmin`: labels, queues and nodes.
+
+use heddle_config::{FileError, HadoopSite};
+use heddle_core::model::NodeState;
+use heddle_core::request::Request;
+use heddle_core::{Label, Name, Partition, Refusal};
+use heddle_rm::ConfigChange;
+use heddle_yarn_proto as pb;
+
+use crate::decode;
+use crate::door::{Answer, Door};
+use crate::encode::Whereabouts;
+use crate::exception::{self, Class};
+
+impl Door {
+    pub(crate) async fn add_labels(
+        &self,
+        user: &Name,
+        request: pb::AddToClusterNodeLabelsRequestProto,
+    ) -> Answer<()> {
+        // A client sends each label twice, unless it is too old to know of exclusivity.
+        let labels: Result<_, Refusal> = match &request.node_labels[..] {
+            [] => request.deprecated_node_labels.iter().map(|name| label(name, true)).collect(),
+            labels => labels.iter().map(|it| label(it.name(), it.is_exclusive())).collect(),
+        };
+        self.administer(user, labels.map(Request::AddLabels)).await
+    }
+
+    pub(crate) async fn remove_labels(
+        &self,
+        user: &Name,
+        request: pb::RemoveFromClusterNodeLabelsRequestProto,
+    ) -> Answer<()> {
+        let names: Result<_, _> = request.node_labels.iter().map(|name| name.parse()).collect();
+        self.administer(user, names.map(Request::RemoveLabels)).await
+    }
+
+    pub(crate) async fn replace_labels(
+        &self,
+        user: &Name,
+        request: pb::ReplaceLabelsOnNodeRequestProto,
+    ) -> Answer<()> {
+        let mappings = request.node_to_labels.iter().map(|mapping| {
+            let target = decode::target(&mapping.node_id)?;
+            match &mapping.node_labels[..] {
+                [] => Ok((target, None)),
+                [name] => Ok((target, Some(name.parse()?).filter(|p: &Partition| !p.is_default()))),
+                _ => Err(Refusal::label(format!("{target} can have only one label"))),
+            }
+        });
+        let mappings: Vec<_> = mappings.collect::<Result<_, _>>().map_err(exception::from)?;
+        if request.fail_on_unknown_nodes() {
+            let targets: Vec<_> = mappings.iter().map(|(target, _)| target.clone()).collect();
+            let known = self.read(|state| state.find_nodes(&targets).map(drop));
+            known.await?.map_err(exception::from)?;
+        }
+        self.administer(user, Ok(Request::MapNodes(mappings))).await
+    }
+
+    pub(crate) async fn resize_nodes(
+        &self,
+        user: &Name,
+        request: pb::UpdateNodeResourceRequestProto,
+    ) -> Answer<()> {
+        let mut sizes = Vec::new();
+        for change in request.node_resource_map {
+            let option = change.resource_option.unwrap_or_default();
+            if option.over_commit_timeout.is_some_and(|timeout| timeout >= 0) {
+                return Err(exception::not_supported("an overcommit timeout"));
+            }
+            let node = decode::node(&change.node_id);
+            sizes.push(node.and_then(|node| Ok((node, decode::resources(&option.resource)?))));
+        }
+        self.administer(user, sizes.into_iter().collect::<Result<_, _>>().map(Request::ResizeNodes))
+            .await
+    }
+
+    /// Applies the files of the replica that was asked.
+    pub(crate) async fn refresh_queues(&self, user: &Name, _: ()) -> Answer<()> {
+        self.require_admin(user).await?;
+        let change = ConfigChange::Files(self.reread(HadoopSite::source).await?);
+        let report = self.service.configure(change, false, "").await;
+        let report = report.map_err(exception::from_error)?;
+        report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if report.errors.is_empty() {
+            return Ok(());
+        }
+        let errors: Vec<_> = report.errors.iter().map(ToString::to_string).collect();
+        Err(Class::Yarn.with(format!("nothing was changed:\n{}", errors.join("\n"))))
+    }
+
+    pub(crate) async fn refresh_nodes(
+        &self,
+        user: &Name,
+        request: pb::RefreshNodesRequestProto,
+    ) -> Answer<()> {
+        self.require_admin(user).await?;
+        let is_graceful = request.decommission_type() == pb::DecommissionTypeProto::Graceful;
+        // A negative timeout is for ever.
+        let in_ms = |seconds: i32| u64::try_from(seconds).map_or(u64::MAX, |it| it * 1000);
+        let graceful = is_graceful.then(|| request.decommission_timeout.map(in_ms));
+        let lists = self.reread(move |files| files.host_lists(graceful)).await?;
+        self.write(Request::SetHostLists { lists, first: false }).await.map(drop)
+    }
+
+    pub(crate) async fn draining_nodes(
+        &self,
+        user: &Name,
+        _: (),
+    ) -> Answer<pb::CheckForDecommissioningNodesResponseProto> {
+        self.require_admin(user).await?;
+        let draining = self.read(|state| {
+            let draining = state.nodes().filter(|node| node.state() == NodeState::Decommissioning);
+            draining.map(|node| Whereabouts::of(state, node.id()).id()).collect()
+        });
+        Ok(pb::CheckForDecommissioningNodesResponseProto { decommissioning_nodes: draining.await? })
+    }
+
+    async fn administer(&self, user: &Name, request: Result<Request, Refusal>) -> Answer<()> {
+        self.require_admin(user).await?;
+        self.write(request.map_err(exception::from)?).await.map(drop)
+    }
+
+    async fn reread<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&HadoopSite) -> Result<T, FileError> + Send + 'static,
+    ) -> Answer<T> {
+        let site = self.site.clone();
+        let read = tokio::task::spawn_blocking(move || read(&site.files)).await;
+        read.expect("reading files does not panic").map_err(|error| Class::Yarn.with(error))
+    }
+}
+
+fn label(name: &str, exclusive: bool) -> Result<Label, Refusal> {
+    Ok(Label { name: name.parse()?, exclusive })
+}

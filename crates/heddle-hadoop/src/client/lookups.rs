@@ -1,0 +1,162 @@
+//! Finding applications, attempts and containers.
+
+use heddle_core::bounds::quote;
+use heddle_core::config::Caller;
+use heddle_core::model::{App, AttemptRecord};
+use heddle_core::{AppId, AttemptId, Name, State};
+use heddle_yarn_proto as pb;
+
+use super::reports::{self, Reporter};
+use crate::decode;
+use crate::door::{Answer, Door};
+use crate::exception::{self, Class, about_app};
+
+impl Door {
+    pub(crate) async fn application(
+        &self,
+        user: &Name,
+        request: pb::GetApplicationReportRequestProto,
+    ) -> Answer<pb::GetApplicationReportResponseProto> {
+        let id = decode::app(&request.application_id).map_err(exception::from)?;
+        let report = self.report(user, |reporter| {
+            Ok(reporter.diagnosed_application(reporter.state.app(id).map_err(about_app)?))
+        });
+        Ok(pb::GetApplicationReportResponseProto { application_report: Some(report.await?) })
+    }
+
+    pub(crate) async fn applications(
+        &self,
+        user: &Name,
+        filter: pb::GetApplicationsRequestProto,
+    ) -> Answer<pb::GetApplicationsResponseProto> {
+        let limit = filter.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(0));
+        let applications = self.report(user, |reporter| {
+            let Reporter { state, caller, .. } = reporter;
+            let apps = state.live_apps().chain(state.finished_apps());
+            let apps = apps.filter(|app| passes(state, app, caller, &filter)).take(limit);
+            Ok(apps.map(|app| reporter.application(app)).collect())
+        });
+        Ok(pb::GetApplicationsResponseProto { applications: applications.await? })
+    }
+
+    pub(crate) async fn attempt(
+        &self,
+        user: &Name,
+        request: pb::GetApplicationAttemptReportRequestProto,
+    ) -> Answer<pb::GetApplicationAttemptReportResponseProto> {
+        let id = decode::attempt(&request.application_attempt_id).map_err(exception::from)?;
+        let report = self.report(user, |reporter| {
+            let app = viewable(reporter, id.app)?;
+            Ok(reporter.attempt(app, record(app, id)?))
+        });
+        let application_attempt_report = Some(report.await?);
+        Ok(pb::GetApplicationAttemptReportResponseProto { application_attempt_report })
+    }
+
+    pub(crate) async fn attempts(
+        &self,
+        user: &Name,
+        request: pb::GetApplicationAttemptsRequestProto,
+    ) -> Answer<pb::GetApplicationAttemptsResponseProto> {
+        let id = decode::app(&request.application_id).map_err(exception::from)?;
+        let reports = self.report(user, |reporter| {
+            let app = viewable(reporter, id)?;
+            Ok(records(app).map(|record| reporter.attempt(app, record)).collect())
+        });
+        Ok(pb::GetApplicationAttemptsResponseProto { application_attempts: reports.await? })
+    }
+
+    /// As in stock YARN, a container is forgotten when it ends.
+    pub(crate) async fn container(
+        &self,
+        user: &Name,
+        request: pb::GetContainerReportRequestProto,
+    ) -> Answer<pb::GetContainerReportResponseProto> {
+        let id = decode::container(&request.container_id).map_err(exception::from)?;
+        let report = self.report(user, |reporter| {
+            let app = viewable(reporter, id.app())?;
+            record(app, id.attempt)?;
+            let report = reporter.container(app, id);
+            report.ok_or_else(|| Class::ContainerNotFound.with(format!("{id} is not running")))
+        });
+        Ok(pb::GetContainerReportResponseProto { container_report: Some(report.await?) })
+    }
+
+    pub(crate) async fn containers(
+        &self,
+        user: &Name,
+        request: pb::GetContainersRequestProto,
+    ) -> Answer<pb::GetContainersResponseProto> {
+        let id = decode::attempt(&request.application_attempt_id).map_err(exception::from)?;
+        let reports = self.report(user, |reporter| {
+            let app = viewable(reporter, id.app)?;
+            // Containers that outlive their attempt belong to the current one.
+            let is_current = record(app, id)?.id == app.attempt.id();
+            let containers = app.containers.keys().filter(|_| is_current);
+            Ok(containers.filter_map(|id| reporter.container(app, *id)).collect())
+        });
+        Ok(pb::GetContainersResponseProto { containers: reports.await? })
+    }
+
+    pub(super) async fn report<T>(
+        &self,
+        user: &Name,
+        look: impl FnOnce(&Reporter<'_>) -> Answer<T>,
+    ) -> Answer<T> {
+        let caller = self.caller(user).await?;
+        self.read(|state| look(&Reporter::new(state, &self.site, &caller))).await?
+    }
+}
+
+fn viewable<'a>(reporter: &Reporter<'a>, id: AppId) -> Answer<&'a App> {
+    let app = reporter.state.app(id).map_err(about_app)?;
+    if !reporter.state.may_view(app, reporter.caller) {
+        let user = quote(&reporter.caller.user);
+        return Err(Class::Yarn.with(format!("user {user} may not view {id}")));
+    }
+    Ok(app)
+}
+
+fn records(app: &App) -> impl Iterator<Item = &AttemptRecord> {
+    app.earlier_attempts.iter().chain([&app.attempt.record])
+}
+
+fn record(app: &App, id: AttemptId) -> Answer<&AttemptRecord> {
+    let record = records(app).find(|record| record.id == id);
+    record.ok_or_else(|| Class::ApplicationAttemptNotFound.with(format!("unknown attempt {id}")))
+}
+
+fn passes(
+    state: &State,
+    app: &App,
+    caller: &Caller,
+    filter: &pb::GetApplicationsRequestProto,
+) -> bool {
+    let any = |wanted: &[String], matches: &dyn Fn(&str) -> bool| {
+        wanted.is_empty() || wanted.iter().any(|one| matches(one))
+    };
+    let within = |ms: u64, from: Option<i64>, to: Option<i64>| {
+        (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&ms.cast_signed())
+    };
+    let is_under = |name: &str| {
+        let (queues, leaf) = (state.queues(), state.queues().at(&app.queue));
+        let top = queues.find(name).ok().map(|queue| queue.ix);
+        leaf.is_some_and(|leaf| queues.lineage(leaf.ix).any(|queue| Some(queue.ix) == top))
+    };
+    let in_scope = match filter.scope() {
+        pb::ApplicationsRequestScopeProto::All => true,
+        pb::ApplicationsRequestScopeProto::Viewable => state.may_view(app, caller),
+        pb::ApplicationsRequestScopeProto::Own => *app.user() == caller.user,
+    };
+    let finished_ms = app.ending.as_ref().map_or(0, |ending| ending.at_ms);
+    in_scope
+        && (filter.application_states.is_empty()
+            || filter.application_states.contains(&reports::app_state(app).into()))
+        && any(&filter.application_types, &|kind| app.spec.kind.eq_ignore_ascii_case(kind))
+        && any(&filter.application_tags, &|tag| app.spec.tags.iter().any(|own| own == tag))
+        && any(&filter.users, &|user| app.user() == user)
+        && any(&filter.queues, &is_under)
+        && filter.name.as_ref().is_none_or(|name| *name == app.spec.name)
+        && within(app.submitted_ms, filter.start_begin, filter.start_end)
+        && within(finished_ms, filter.finish_begin, filter.finish_end)
+}

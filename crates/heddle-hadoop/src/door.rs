@@ -1,0 +1,111 @@
+//! What the handlers of all four ports share.
+
+use std::sync::Arc;
+
+use heddle_config::{FileError, HadoopSite, Topology};
+use heddle_core::config::Caller;
+use heddle_core::request::Request;
+use heddle_core::yarn::HostLists;
+use heddle_core::{AppId, Name, Refusal, State};
+use heddle_ipc::Exception;
+use heddle_rm::{Freshness, Service, Written, caller_named};
+
+use crate::exception;
+use crate::tracker::Launcher;
+
+pub(crate) type Answer<T> = Result<T, Exception>;
+
+/// One replica's view of its Hadoop configuration folder.
+pub struct Site {
+    pub(crate) files: HadoopSite,
+    pub(crate) topology: Topology,
+    /// As they were at the start. They count only for a cluster that has had none yet.
+    pub(crate) host_lists: HostLists,
+    /// Who runs the replica, and is an administrator whatever the ACL says.
+    pub(crate) owner: Name,
+    proxy: String,
+}
+
+impl Site {
+    pub fn new(files: HadoopSite, replica: &str, owner: &str) -> Result<Self, FileError> {
+        Ok(Self {
+            topology: files.topology(),
+            host_lists: files.host_lists(None)?,
+            owner: owner.into(),
+            proxy: files.web_proxy.clone().unwrap_or_else(|| files.addresses(replica).web.clone()),
+            files,
+        })
+    }
+
+    pub(crate) fn tracking_url(&self, app: AppId) -> String {
+        format!("http://{}{}/", self.proxy, proxy_base(app))
+    }
+}
+
+pub(crate) fn proxy_base(app: AppId) -> String {
+    format!("/proxy/{app}")
+}
+
+pub(crate) struct Door {
+    pub(crate) service: Arc<Service>,
+    pub(crate) site: Arc<Site>,
+    pub(crate) launcher: Arc<Launcher>,
+}
+
+impl Door {
+    pub(crate) fn new(service: Arc<Service>, site: Site) -> Self {
+        Self { service, site: site.into(), launcher: Arc::default() }
+    }
+
+    pub(crate) async fn write(&self, request: Request) -> Answer<Written> {
+        self.service.write(request, "").await.map_err(exception::from_error)
+    }
+
+    /// A linearizable read of this replica's own state.
+    pub(crate) async fn read<T>(&self, look: impl FnOnce(&State) -> T) -> Answer<T> {
+        self.read_as(Freshness::Linearizable, look).await
+    }
+
+    /// For facts that stay true once they are in the state. It waits for the leader only if this
+    /// replica does not have them yet.
+    pub(crate) async fn find<T, E>(
+        &self,
+        look: impl Fn(&State) -> Result<T, E>,
+    ) -> Answer<Result<T, E>> {
+        match self.read_as(Freshness::Stale, &look).await? {
+            Ok(found) => return Ok(Ok(found)),
+            Err(missing) => drop(missing),
+        }
+        self.read(look).await
+    }
+
+    async fn read_as<T>(&self, freshness: Freshness, look: impl FnOnce(&State) -> T) -> Answer<T> {
+        let (_, found) = self.service.read(freshness, look).await.map_err(exception::from_error)?;
+        Ok(found)
+    }
+
+    /// The user with its groups, if any ACL of queues and applications could need them.
+    pub(crate) async fn caller(&self, user: &Name) -> Answer<Caller> {
+        let acls_enabled = |state: &State| match state.is_founded() {
+            true => Ok(state.settings().acls_enabled),
+            false => Err(()),
+        };
+        Ok(match self.find(acls_enabled).await? {
+            Ok(false) => Caller { user: user.clone(), groups: Vec::new() },
+            _ => caller_named(user.clone()).await,
+        })
+    }
+
+    /// As in stock YARN, `yarn.admin.acl` holds even with `yarn.acl.enable` off.
+    pub(crate) async fn require_admin(&self, user: &Name) -> Answer<()> {
+        if *user == self.site.owner {
+            return Ok(());
+        }
+        let caller = caller_named(user.clone()).await;
+        if self.read(|state| state.settings().admin_acl.allows(&caller)).await? {
+            return Ok(());
+        }
+        let user = heddle_core::bounds::quote(user);
+        Err(exception::from(Refusal::denied(format!("user {user} is not in yarn.admin.acl"))))
+    }
+}

@@ -1,0 +1,59 @@
+//! The Hadoop front door: YARN's protocols, translated to the service layer.
+//!
+//! Every replica answers every call, so a client never has to find the leader. Only a replica that
+//! can reach no quorum says that it is a standby.
+
+mod admin;
+mod client;
+mod decode;
+mod door;
+mod encode;
+mod exception;
+mod ha;
+mod master;
+mod ports;
+mod tokens;
+mod tracker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_rm::Service;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+
+use crate::door::Door;
+pub use crate::door::Site;
+use crate::ports::Port;
+
+const READINESS_POLL: Duration = Duration::from_millis(100);
+
+/// A ResourceManager's four RPC ports.
+pub struct Listeners {
+    pub client: TcpListener,
+    pub scheduler: TcpListener,
+    pub tracker: TcpListener,
+    pub admin: TcpListener,
+}
+
+/// Serves until it is dropped.
+pub async fn serve(service: Arc<Service>, site: Site, listeners: Listeners) {
+    let door = Arc::new(Door::new(service.clone(), site));
+    // A stock client stays with a replica until its connection breaks.
+    let (readiness, ready) = watch::channel(false);
+    let hang_up_without_quorum = async {
+        loop {
+            let is_ready = service.is_ready();
+            readiness.send_if_modified(|was| std::mem::replace(was, is_ready) != is_ready);
+            tokio::time::sleep(READINESS_POLL).await;
+        }
+    };
+    let serve = |listener, port: Port| heddle_ipc::serve(listener, port.of(&door), ready.clone());
+    tokio::join!(
+        hang_up_without_quorum,
+        serve(listeners.client, Port::Client),
+        serve(listeners.scheduler, Port::Scheduler),
+        serve(listeners.tracker, Port::Tracker),
+        serve(listeners.admin, Port::Admin),
+    );
+}

@@ -1,0 +1,137 @@
+//! Which protocols each port has, and which handler answers each method.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use heddle_core::Name;
+use heddle_core::bounds::quote;
+use heddle_ipc::{Auth, Call, Exception, Handler, Identity};
+use prost::Message;
+
+use crate::door::{Answer, Door};
+use crate::exception::{self, Class};
+use crate::tokens::MasterToken;
+
+const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+const MASTER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
+const TRACKER: &str = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB";
+const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
+const HA: &str = "org.apache.hadoop.ha.HAServiceProtocol";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Port {
+    Client,
+    Scheduler,
+    Tracker,
+    Admin,
+}
+
+impl Port {
+    pub(crate) fn of(self, door: &Arc<Door>) -> Arc<impl Handler + use<>> {
+        Arc::new(Entrance { port: self, door: door.clone() })
+    }
+}
+
+struct Entrance {
+    port: Port,
+    door: Arc<Door>,
+}
+
+/// Decodes the call's body, passes it and `$who` to the method's handler, and encodes the answer.
+macro_rules! route {
+    ($door:expr, $call:expr, $who:expr; $($method:literal => $handler:ident,)*) => {
+        match $call.method.as_str() {
+            // Boxed, or every call would carry the state of the largest handler.
+            $($method => Box::pin($door.$handler($who, body($call)?)).await?.encode_to_vec(),)*
+            other => return Err(exception::not_supported(format_args!("method {}", quote(other)))),
+        }
+    };
+}
+
+impl Handler for Entrance {
+    fn auth(&self) -> Auth {
+        if self.port == Port::Scheduler { Auth::Token } else { Auth::Simple }
+    }
+
+    async fn password(&self, identifier: Bytes) -> Answer<Bytes> {
+        let token = MasterToken::read(&identifier)?;
+        self.door.find(|state| token.password(state, &identifier)).await?
+    }
+
+    async fn call(&self, call: Call) -> Answer<Bytes> {
+        let (door, call) = (&self.door, &call);
+        let answer = match (self.port, call.protocol.as_str()) {
+            (Port::Client, CLIENT) => route! { door, call, &user(call);
+                "getNewApplication" => new_application,
+                "submitApplication" => submit,
+                "forceKillApplication" => kill,
+                "moveApplicationAcrossQueues" => move_application,
+                "updateApplicationPriority" => set_priority,
+                "updateApplicationTimeouts" => set_timeouts,
+                "getApplicationReport" => application,
+                "getApplications" => applications,
+                "getApplicationAttemptReport" => attempt,
+                "getApplicationAttempts" => attempts,
+                "getContainerReport" => container,
+                "getContainers" => containers,
+                "getClusterMetrics" => metrics,
+                "getClusterNodes" => nodes,
+                "getClusterNodeLabels" => labels,
+                "getNodeToLabels" => labels_of_nodes,
+                "getLabelsToNodes" => nodes_of_labels,
+                "getResourceTypeInfo" => resource_types,
+                "getQueueInfo" => queue,
+                "getQueueUserAcls" => queue_rights,
+            },
+            (Port::Scheduler, MASTER) => route! { door, call, master(call)?;
+                "registerApplicationMaster" => register_master,
+                "allocate" => allocate,
+                "finishApplicationMaster" => finish_master,
+            },
+            (Port::Tracker, TRACKER) => route! { door, call, &user(call);
+                "registerNodeManager" => register_manager,
+                "nodeHeartbeat" => heartbeat,
+                "unRegisterNodeManager" => unregister_manager,
+            },
+            (Port::Admin, ADMIN) => route! { door, call, &user(call);
+                "addToClusterNodeLabels" => add_labels,
+                "removeFromClusterNodeLabels" => remove_labels,
+                "replaceLabelsOnNodes" => replace_labels,
+                "refreshQueues" => refresh_queues,
+                "refreshNodes" => refresh_nodes,
+                "checkForDecommissioningNodes" => draining_nodes,
+                "updateNodeResource" => resize_nodes,
+            },
+            (Port::Admin, HA) => route! { door, call, &user(call);
+                "getServiceStatus" => service_status,
+                "monitorHealth" => monitor_health,
+                "transitionToActive" => become_active,
+                "transitionToStandby" => become_standby,
+            },
+            (port, other) => {
+                let what = format!("protocol {} on the {port:?} port", quote(other));
+                return Err(exception::not_supported(what));
+            }
+        };
+        Ok(answer.into())
+    }
+}
+
+fn body<M: Message + Default>(call: &Call) -> Answer<M> {
+    M::decode(call.body.clone())
+        .map_err(|cause| Class::Yarn.with(format!("malformed {} request: {cause}", call.method)))
+}
+
+fn user(call: &Call) -> Name {
+    match &*call.identity {
+        Identity::User { effective, .. } => effective.into(),
+        Identity::Token { .. } => Name::default(),
+    }
+}
+
+fn master(call: &Call) -> Answer<MasterToken> {
+    match &*call.identity {
+        Identity::Token { identifier } => MasterToken::read(identifier),
+        Identity::User { .. } => Err(Exception::new(exception::INVALID_TOKEN, "no AM token")),
+    }
+}

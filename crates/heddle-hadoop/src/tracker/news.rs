@@ -1,0 +1,89 @@
+//! What a NodeManager says of itself and its containers.
+
+use heddle_core::model::Exit;
+use heddle_core::yarn::ManagerBeat;
+use heddle_core::{Attributes, ContainerId, Partition, Refusal};
+use heddle_yarn_proto as pb;
+
+use crate::decode;
+use crate::encode::OWN_ATTRIBUTE;
+
+/// Those that it runs, and those that have ended.
+type Containers = (Vec<ContainerId>, Vec<Exit>);
+
+pub(super) fn heartbeat(request: &pb::NodeHeartbeatRequestProto) -> Result<ManagerBeat, Refusal> {
+    let status = request.node_status.as_ref();
+    let status = status.ok_or_else(|| Refusal::invalid("the heartbeat has no status"))?;
+    let containers = status.containers_statuses.iter();
+    let (running, exited) = sort(
+        containers.map(|it| (&it.container_id, it.state(), it.exit_status(), it.diagnostics())),
+    )?;
+    Ok(ManagerBeat {
+        node: decode::node(&status.node_id)?,
+        response_id: status.response_id().cast_unsigned(),
+        running,
+        exited,
+        health_report: health(Some(status)),
+        // A heartbeat that is refused stops the NodeManager, and with it every container.
+        reported_label: label(&request.node_labels).unwrap_or(Some(Partition::DEFAULT)),
+        attributes: attributes(&request.node_attributes),
+    })
+}
+
+pub(super) fn recovered_containers(
+    containers: &[pb::NmContainerStatusProto],
+) -> Result<Containers, Refusal> {
+    sort(containers.iter().map(|it| {
+        (&it.container_id, it.container_state(), it.container_exit_status(), it.diagnostics())
+    }))
+}
+
+fn sort<'a>(
+    statuses: impl Iterator<
+        Item = (&'a Option<pb::ContainerIdProto>, pb::ContainerStateProto, i32, &'a str),
+    >,
+) -> Result<Containers, Refusal> {
+    let (mut running, mut exited) = Containers::default();
+    for (id, state, status, diagnostics) in statuses {
+        let container = decode::container(id)?;
+        match state {
+            pb::ContainerStateProto::CComplete => {
+                exited.push(Exit { container, status, diagnostics: diagnostics.into() });
+            }
+            _ => running.push(container),
+        }
+    }
+    Ok((running, exited))
+}
+
+/// Empty for a healthy node, whatever its report says.
+pub(super) fn health(status: Option<&pb::NodeStatusProto>) -> String {
+    let health = status.and_then(|status| status.node_health_status.as_ref());
+    match health.filter(|health| !health.is_node_healthy()).map(|health| health.health_report()) {
+        None => String::new(),
+        Some("") => "it gave no reason".into(),
+        Some(report) => report.into(),
+    }
+}
+
+/// `None` if the NodeManager has nothing new to say of it.
+pub(super) fn label(labels: &Option<pb::NodeLabelsProto>) -> Result<Option<Partition>, Refusal> {
+    match labels.as_ref().map(|labels| &labels.node_labels[..]) {
+        None => Ok(None),
+        Some([]) => Ok(Some(Partition::DEFAULT)),
+        Some([label]) => label.name().parse().map(Some),
+        Some(_) => Err(Refusal::label("a node can report only one label")),
+    }
+}
+
+pub(super) fn attributes(attributes: &Option<pb::NodeAttributesProto>) -> Option<Attributes> {
+    let attributes = attributes.as_ref()?.node_attributes.iter().map(|attribute| {
+        let name = &attribute.attribute_key.attribute_name;
+        let key = match attribute.attribute_key.attribute_prefix() {
+            OWN_ATTRIBUTE => name.into(),
+            prefix => format!("{prefix}/{name}").into(),
+        };
+        (key, attribute.attribute_value().into())
+    });
+    Some(attributes.collect())
+}

@@ -1,0 +1,89 @@
+//! Addresses on either side of the proxy.
+
+use axum::http::Uri;
+use heddle_core::AppId;
+use heddle_core::bounds::quote;
+
+/// The URL that an AM registered. Every page that the proxy fetches for it lies below that.
+pub(crate) struct Upstream {
+    origin: String,
+    /// With no slash at its end.
+    base: String,
+    /// The same place, as visitors see it.
+    public_base: String,
+}
+
+impl Upstream {
+    pub(crate) fn new(app: AppId, url: &str) -> Result<Self, String> {
+        let whole = if url.contains("://") { url.into() } else { format!("http://{url}") };
+        let unusable = || format!("{app} gave {} as its URL, which is not one", quote(url));
+        let uri: Uri = whole.parse().map_err(|_| unusable())?;
+        let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme));
+        let (scheme, authority) = scheme.zip(uri.authority()).ok_or_else(unusable)?;
+        Ok(Self {
+            origin: format!("{scheme}://{authority}"),
+            base: uri.path().trim_end_matches('/').into(),
+            public_base: format!("/proxy/{app}"),
+        })
+    }
+
+    /// `path` is empty or starts with a slash, and is still percent-encoded.
+    pub(crate) fn page(&self, path: &str, query: Option<&str>) -> Result<Uri, String> {
+        let plain = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/");
+        // Java servers ignore whatever follows a semicolon in a segment.
+        if plain.split('/').any(|segment| segment.split(';').next() == Some("..")) {
+            return Err("a path may not leave the application's own pages".into());
+        }
+        let query = query.map(|query| format!("?{query}")).unwrap_or_default();
+        let page = format!("{}{}{path}{query}", self.origin, self.base).parse();
+        page.map_err(|_| "the path is too long".into())
+    }
+
+    /// Where a redirect to one of the AM's own pages must send the visitor instead.
+    pub(crate) fn through_proxy(&self, location: &str) -> Option<String> {
+        let path = location.strip_prefix(&self.origin).unwrap_or(location);
+        if !path.starts_with('/') || path.starts_with("//") {
+            return None;
+        }
+        // Some AMs put the proxy's base in front themselves.
+        let own = path.strip_prefix(&self.public_base).or_else(|| path.strip_prefix(&self.base))?;
+        Some(format!("{}{own}", self.public_base))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn upstream(url: &str) -> Result<Upstream, String> {
+        Upstream::new("application_1_0001".parse().unwrap(), url)
+    }
+
+    #[test]
+    fn pages_lie_below_the_registered_url() {
+        let page =
+            |url, path| upstream(url).unwrap().page(path, Some("a=1")).map(|it| it.to_string());
+        assert_eq!(page("am:4040", "/jobs/").unwrap(), "http://am:4040/jobs/?a=1");
+        assert_eq!(page("http://am/ui/", "").unwrap(), "http://am/ui?a=1");
+        assert_eq!(page("http://am", "/@other/").unwrap(), "http://am/@other/?a=1");
+        for path in ["/../x", "/a/%2E%2e/x", "/..%2Fx", "/..;/x"] {
+            assert!(page("http://am/ui", path).is_err(), "{path}");
+        }
+        assert!(upstream("file:///etc/passwd").is_err());
+        assert!(upstream("not a url").is_err());
+    }
+
+    #[test]
+    fn only_redirects_to_the_am_are_rewritten() {
+        let upstream = upstream("http://am:4040").unwrap();
+        let jobs = Some("/proxy/application_1_0001/jobs/".to_owned());
+        for own in
+            ["http://am:4040/jobs/", "/jobs/", "http://am:4040/proxy/application_1_0001/jobs/"]
+        {
+            assert_eq!(upstream.through_proxy(own), jobs, "{own}");
+        }
+        for foreign in ["http://am:40401/", "http://other/", "//other/", "jobs/"] {
+            assert_eq!(upstream.through_proxy(foreign), None, "{foreign}");
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Every port that a replica listens on.
+
+use anyhow::{Context as _, Result, bail};
+use heddle_config::{ClusterFile, HadoopSite, Replica};
+use heddle_hadoop::Listeners;
+use tokio::net::{TcpListener, lookup_host};
+
+pub(super) struct Ports {
+    pub(super) grpc: TcpListener,
+    pub(super) peers: TcpListener,
+    pub(super) http: Option<TcpListener>,
+    pub(super) yarn: Option<Listeners>,
+}
+
+impl Ports {
+    pub(super) async fn open(
+        file: &ClusterFile,
+        replica: &Replica,
+        site: Option<&HadoopSite>,
+    ) -> Result<Self> {
+        let bind_host = site.and_then(|site| site.bind_host.as_deref());
+        // Hadoop's ports are as open as the site has them today. HTTP only tells of health otherwise.
+        let public = async |purpose: &str, address: &str| {
+            let port = address.rsplit_once(':').map_or("", |(_, port)| port);
+            let address = bind_host.map_or(address.into(), |host| format!("{host}:{port}"));
+            listen(purpose, &address, true).await
+        };
+        let mut ports = Self {
+            grpc: listen("gRPC", &replica.grpc, file.insecure).await?,
+            peers: listen("peers", &replica.peer, file.insecure).await?,
+            http: None,
+            yarn: None,
+        };
+        if let Some(address) = &replica.http {
+            ports.http = Some(public("HTTP", address).await?);
+        }
+        if let Some(addresses) = site.map(|site| site.addresses(&replica.id)) {
+            ports.yarn = Some(Listeners {
+                client: public("YARN clients", &addresses.client).await?,
+                scheduler: public("AMs", &addresses.scheduler).await?,
+                tracker: public("NodeManagers", &addresses.tracker).await?,
+                admin: public("rmadmin", &addresses.admin).await?,
+            });
+        }
+        Ok(ports)
+    }
+}
+
+async fn listen(purpose: &str, address: &str, may_be_public: bool) -> Result<TcpListener> {
+    let failed = || format!("cannot listen for {purpose} on {address}");
+    let resolved: Vec<_> = lookup_host(address).await.with_context(failed)?.collect();
+    if !may_be_public && resolved.iter().any(|address| !address.ip().is_loopback()) {
+        bail!(
+            "{address} is not a loopback address, and whoever reaches it could run commands on every \
+             worker: on a network that you trust, set `insecure = true` in the cluster file, or \
+             heddle.insecure in yarn-site.xml"
+        );
+    }
+    TcpListener::bind(&resolved[..]).await.with_context(failed)
+}
