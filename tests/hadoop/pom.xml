@@ -57,5 +57,11 @@
       <artifactId>hadoop-mapreduce-examples</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
+    <!-- The ResourceManager loads its classes even with the timeline service off. -->
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-server-timelineservice</artifactId>
+      <version>${hadoop.version}</version>
+    </dependency>
   </dependencies>
 </project>
