@@ -1,0 +1,80 @@
+"""Where the jars are, and how a JVM is started."""
+
+import functools
+import hashlib
+import os
+import shutil
+import socket
+import subprocess
+import sysconfig
+import tempfile
+from pathlib import Path
+
+SUITE = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("HEDDLE_HADOOP_CACHE", SUITE / ".cache"))
+HADOOP_JARS = CACHE / "jars"
+HADOOP_CLASSPATH = f"{HADOOP_JARS}/*"
+SPARK_HOME = Path(sysconfig.get_path("purelib")) / "pyspark"
+SPARK_CLASSPATH = f"{SPARK_HOME}/jars/*"
+JAVA_HOME = Path(
+    os.environ.get("JAVA_HOME") or Path(shutil.which("java") or "java").resolve().parent.parent
+)
+JAVA = JAVA_HOME / "bin/java"
+
+FAST_START = [
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    "-XX:-UsePerfData",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    "-XX:-PrintWarnings",
+]
+
+
+def hadoop_jar(artifact: str) -> Path:
+    return next(HADOOP_JARS.glob(f"{artifact}-[0-9]*.jar"))
+
+
+def environment(conf: Path) -> dict[str, str]:
+    """For every JVM of the cluster whose configuration is in `conf`, containers included."""
+    # With its own hosts file a JVM never asks DNS. Each address is then its own canonical name,
+    # which Spark's UI filter requires of the ResourceManagers'.
+    hosts = conf / "jvm-hosts"
+    if not hosts.exists():
+        hosts.write_text(f"127.0.0.1 127.0.0.1 localhost {socket.gethostname()}\n")
+    options = [
+        *FAST_START,
+        f"-Djdk.net.hosts.file={hosts}",
+        "-Djava.net.preferIPv4Stack=true",
+        "--add-opens=java.base/java.lang=ALL-UNNAMED",
+    ]
+    return {
+        "JAVA_HOME": str(JAVA_HOME),
+        "JAVA_TOOL_OPTIONS": " ".join(options),
+        "HADOOP_CONF_DIR": str(conf),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+
+
+def hadoop_command(conf: Path, main_class: str, *args: object) -> list[str]:
+    """A `main_class` without a package is one of the suite's own programs."""
+    own = [] if "." in main_class else [program(main_class)]
+    classpath = os.pathsep.join(map(str, [HADOOP_CLASSPATH, conf, *own]))
+    logging = f"-Dlog4j.configuration=file:{SUITE}/log4j.properties"
+    return [str(JAVA), "-Xmx512m", logging, "-cp", classpath, main_class, *map(str, args)]
+
+
+@functools.cache
+def program(name: str, classpath: str = HADOOP_CLASSPATH) -> Path:
+    """The jar of `java/<name>.java`, compiled once for each version of its source."""
+    source = SUITE / "java" / f"{name}.java"
+    jar = CACHE / "programs" / f"{name}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}.jar"
+    if not jar.exists():
+        jar.parent.mkdir(exist_ok=True)
+        fast = [f"-J{flag}" for flag in FAST_START]
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            classes = f"{scratch}/classes"
+            javac = [JAVA_HOME / "bin/javac", *fast, "-proc:none", "-cp", classpath, "-d", classes]
+            subprocess.run([str(word) for word in [*javac, source]], check=True)
+            Path(shutil.make_archive(classes, "zip", classes)).rename(jar)
+    return jar

@@ -1,0 +1,34 @@
+"""`heddle dev --hadoop` gives a cluster that stock programs can use as it is."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from support.cli import Yarn
+from support.managers import HEDDLE
+from support.node import Node
+from support.ports import free_port
+from support.process import Process
+
+
+@pytest.mark.heddle_only
+def test_a_nodemanager_joins_with_the_written_configuration(tmp_path):
+    conf = tmp_path / "dev/hadoop-conf"
+    flags = ["--dir", conf.parent, "--hadoop", "--base-port", free_port(run_of=100)]
+    with ExitStack() as cleanup:
+        dev = Process([HEDDLE, "dev", *flags], tmp_path / "dev.log")
+        cleanup.callback(dev.kill)
+        dev.wait_for("line `ready`", lambda: "ready" in dev.output.splitlines())
+        # Without it, Hadoop would fall back on its default addresses.
+        assert (conf / "yarn-site.xml").is_file()
+
+        node = Node(tmp_path / "node", conf, "127.0.0.1", 4096, {})
+        cleanup.callback(node.process.kill)
+        yarn = Yarn(tmp_path, conf)
+        cleanup.callback(yarn.stop)
+        node.await_registration()
+        yarn("rmadmin", "-addToClusterNodeLabels", "gpu")
+        yarn("rmadmin", "-replaceLabelsOnNode", f"{node.id}=gpu")
+        report = yarn("node", "-status", node.id)
+        assert (report.field("Node-State"), report.field("Node-Labels")) == ("RUNNING", "gpu")
+        assert dev.terminate() == 0

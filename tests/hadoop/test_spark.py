@@ -1,0 +1,36 @@
+"""Spark with its AM on CORE and its executor on TASK. test_failover.py runs cluster mode."""
+
+import json
+import urllib.request
+
+from support.jobs import Spark
+
+
+def fetch(url):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        url, timeout=60
+    ) as reply:
+        return reply.url, reply.read().decode()
+
+
+def test_client_mode_and_its_ui(cluster):
+    job = Spark(cluster, "client")
+    job.await_task()
+
+    hosts = [cluster.manager.address(replica, "webapp.address") for replica in cluster.manager.IDS]
+    proxies = [f"http://{host}/proxy/{job.app}/" for host in hosts]
+    for proxy in proxies:
+        url, page = fetch(proxy)
+        assert url.startswith(proxy)
+        assert "SquareSums - Spark Jobs" in page
+        _, jobs = fetch(f"{proxy}api/v1/applications/{job.app}/jobs?status=running")
+        assert len(json.loads(jobs)) == 1
+        assert (
+            json.loads(fetch(f"{proxy}api/v1/applications/{job.app}/jobs?status=failed")[1]) == []
+        )
+    assert any(f"tracking URL: {proxy}" in job.client.output for proxy in proxies)
+
+    job.release()
+    job.succeed()
+    job.check_result()
+    assert job.placement() == ("CORE", {"TASK"})
