@@ -134,3 +134,22 @@ async fn a_frozen_leader_is_replaced_and_then_follows() {
     let answer = async || api.list_labels(ListLabelsRequest::default()).await.ok();
     assert_eq!(eventually("its answer", answer).await.labels.len(), 1);
 }
+
+#[tokio::test]
+async fn a_rolling_restart_disturbs_no_job() {
+    let mut rig = Rig::start("", ONE_QUEUE).await;
+    let _agent = rig.agent("n1", "").await;
+    let mut job = Job::submit(&rig.cli, "-n 2", HELD_TASK).await;
+    job.started(2).await;
+    for n in 0..3 {
+        let process = &mut rig.replicas[n].process;
+        process.terminate();
+        assert!(process.exited().await.success());
+        add_label(&rig, format!("without-{n}")).await;
+        rig.restart(n);
+        let api = rig.replicas[n].client();
+        let answer = async || api.list_labels(ListLabelsRequest::default()).await.ok();
+        assert_eq!(eventually("its answer", answer).await.labels.len(), n + 1);
+    }
+    job.succeeds_running_each_once(2).await;
+}

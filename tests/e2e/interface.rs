@@ -56,7 +56,8 @@ async fn settled_status(cli: &Cli, answering: usize) -> Value {
         let status = cli.outcome("status --json").await.json();
         let roles = column(&status["replicas"], "role");
         let count = |role: &str| roles.iter().filter(|it| *it == role).count();
-        ((count("leader"), count("follower")) == (1, answering - 1)).then_some(status)
+        let is_settled = (count("leader"), count("follower")) == (1, answering - 1);
+        (is_settled && status["leader"].is_string()).then_some(status)
     })
     .await
 }
