@@ -1,0 +1,12 @@
+//! Hadoop's protocols on real replicas, played by small stand-ins that need no Java.
+//!
+//! These cover what the real components of `tests/hadoop` cannot be made to do on cue: lose a reply,
+//! forge a token, or refuse a start.
+
+mod access;
+mod failover;
+mod launches;
+mod nodes;
+mod proxy;
+mod refusals;
+mod support;
