@@ -1,7 +1,7 @@
 //! What the log holds.
 //!
 //! These types are stored with bincode, which is not self-describing: add variants only at the end
-//! of an enum, and never add, drop or reorder a field. `tests/formats.rs` holds samples.
+//! of an enum, and never add, drop or reorder a field. `heddle-rm` keeps samples.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

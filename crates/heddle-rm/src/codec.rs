@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The layout of entries, snapshots and forwarded calls.
-const FORMAT: u8 = 1;
+pub(crate) const FORMAT: u8 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CodecError {

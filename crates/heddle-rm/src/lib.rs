@@ -8,6 +8,8 @@ mod codec;
 mod configure;
 mod doorbells;
 mod error;
+#[cfg(test)]
+mod formats;
 mod groups;
 mod leader;
 mod machine;

@@ -1,0 +1,249 @@
+//! A short history with every kind of command in it.
+
+use std::sync::Arc;
+
+use heddle_core::command::{Allocation, Command, Entry, Founding, Outcome, Overdue, Proposal};
+use heddle_core::config::{Acl, Caller, Config, Source};
+use heddle_core::model::{AskKey, Exit, FinalStatus, NodeSpec, Place};
+use heddle_core::request::{AskRequest, Request, Submission};
+use heddle_core::yarn::{HostLists, ManagerBeat, ManagerSpec, YarnSpec};
+use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
+
+const SETTINGS: &str = "heddle.workers=nodemanagers
+    yarn.node-labels.enabled=true
+    yarn.node-labels.configuration-type=distributed
+    yarn.resource-types=yarn.io/gpu
+    yarn.acl.enable=true
+    yarn.cluster.max-application-priority=9
+    yarn.resourcemanager.scheduler.monitor.enable=true
+    yarn.resourcemanager.am-scheduling.node-blacklisting-enabled=true";
+const QUEUES: &str =
+    "resource-calculator=org.apache.hadoop.yarn.util.resource.DominantResourceCalculator
+    maximum-am-resource-percent=1
+    queue-mappings=u:bo:users.%user,g:ops:a
+    root.queues=a,b,users
+    root.a.capacity=40
+    root.a.user-limit-factor=9
+    root.a.ordering-policy=fair
+    root.a.acl_application_max_priority=[user=ann max_priority=9 default_priority=1]
+    root.b.capacity=50
+    root.b.accessible-node-labels=x
+    root.b.maximum-application-lifetime=99999
+    root.users.capacity=10
+    root.users.auto-queue-creation-v2.enabled=true";
+
+pub(super) fn record() -> (Vec<Entry>, State) {
+    let mut it = Recorder::default();
+    let founding = Founding { config: config(), labels: vec![], mappings: vec![], rules: vec![] };
+    it.write(Command::Found(founding.into()));
+    for roll in it.state.keys_due(it.now_ms, || [7; 24]) {
+        it.write(Command::Yarn(roll));
+    }
+    it.write(Command::Configure { config: Arc::new(config()), summary: "again".into() });
+    labels(&mut it);
+    nodes(&mut it);
+    applications(&mut it);
+    (it.log, it.state)
+}
+
+fn labels(it: &mut Recorder) {
+    let label = |name: &str, exclusive| Label { name: name.parse().unwrap(), exclusive };
+    it.request(Request::AddLabels(vec![label("x", false), label("y", true), label("z", true)]));
+    it.request(Request::RemoveLabels(vec![parse("z")]));
+    it.request(Request::MapNodes(vec![(parse("h"), Some(parse("x"))), (parse("h:1"), None)]));
+    for name in ["kept", "dropped"] {
+        let attributes = [("market".into(), "spot".into())].into();
+        let rule =
+            Rule { name: name.into(), host_pattern: "s*".into(), attributes, label: parse("y") };
+        it.request(Request::PutRule(rule));
+    }
+    it.request(Request::RemoveRule("dropped".into()));
+}
+
+fn nodes(it: &mut Recorder) {
+    let spec = |id: &str| NodeSpec {
+        id: parse(id),
+        boot_id: 5,
+        capacity: NamedResources {
+            named: [("yarn.io/gpu".into(), 2)].into(),
+            ..NamedResources::new(4096, 9)
+        },
+        rack: "/r".into(),
+        attributes: [("market".into(), "spot".into())].into(),
+        reported_label: Default::default(),
+        health_report: String::new(),
+    };
+    let include = [parse("n"), parse("s1"), parse("s2"), parse("s3:1")].into();
+    let lists =
+        HostLists { include, exclude: [(parse("gone"), Some(9))].into(), drain_timeout_ms: None };
+    it.request(Request::SetHostLists { lists, first: true });
+    for id in ["n:1", "s1:1", "s2:1", "s3:1"] {
+        let (node, host) = (spec(id), parse::<NodeId>(id).host.to_uppercase().into());
+        let spec =
+            ManagerSpec { node, host, http_port: 2, running: vec![], exited: vec![], apps: vec![] };
+        it.request(Request::RegisterManager(spec.into()));
+    }
+    it.write(Command::RegisterNode(spec("s4:1").into()));
+    it.write(Command::UnregisterNode { node: parse("s4:1"), boot_id: 5 });
+    it.request(Request::ResizeNodes(vec![(parse("n:1"), NamedResources::new(8192, 9))]));
+    it.request(Request::UnregisterManager(parse("s1:1")));
+    it.request(Request::Drain { targets: vec![parse("s2"), parse("s3")], timeout_ms: Some(1) });
+    it.request(Request::Recommission(vec![parse("s3")]));
+    let key = |id| it.state.node_named(&parse(id)).unwrap().key;
+    it.write(Command::Expire(vec![
+        Overdue::DrainedNode(key("s2:1")),
+        Overdue::SilentNode(key("s3:1")),
+    ]));
+}
+
+fn applications(it: &mut Recorder) {
+    let done = it.submit("done", "ann", "a", true);
+    it.ask(done, 1);
+    let task = *it.state.app(done).unwrap().containers.keys().last().unwrap();
+    it.heartbeat(0, vec![Exit { container: task, status: 1, diagnostics: "failed".into() }]);
+    let (attempt, status) = (done.attempt(1), FinalStatus::Succeeded);
+    it.request(Request::FinishMaster { attempt, status, diagnostics: "well".into() });
+    it.heartbeat(1, vec![]);
+
+    let killed = it.submit("killed", "bo", "", false);
+    it.request(Request::Kill { app: killed, caller: caller("bo") });
+    let expired = it.submit("expired", "ann", "a", true);
+    it.write(Command::Expire(vec![
+        Overdue::SilentMaster(expired.attempt(1)),
+        Overdue::Lifetime(expired),
+    ]));
+
+    let app = it.submit("holder", "ann", "b", true);
+    it.request(Request::Move { app, caller: caller("ann"), queue: "a".into() });
+    it.request(Request::SetPriority { app, caller: caller("ann"), priority: 3 });
+    it.request(Request::SetDeadline { app, caller: caller("ann"), ends_ms: u64::MAX });
+    let tracking_url = Some("http://am/new".into());
+    it.request(Request::DescribeMaster {
+        attempt: app.attempt(1),
+        rpc: Some(parse("am:9")),
+        tracking_url,
+    });
+    it.ask(app, 9);
+    it.heartbeat(1, vec![]);
+
+    // Long enough for one preemption to be carried out, and for the next to be announced.
+    let claimant = it.submit("claimant", "ann", "b", false);
+    it.ask(claimant, 4);
+    while it.state.app(claimant).unwrap().containers.is_empty() {
+        it.plan();
+    }
+    it.ask(claimant, 4);
+}
+
+#[derive(Default)]
+struct Recorder {
+    state: State,
+    planner: Planner,
+    log: Vec<Entry>,
+    now_ms: u64,
+}
+
+impl Recorder {
+    fn write(&mut self, proposal: impl Into<Proposal>) -> Outcome {
+        self.now_ms += 1;
+        self.log.push(Entry { term: 1, now_ms: self.now_ms, proposals: vec![proposal.into()] });
+        self.state.apply(1, self.log.last().unwrap().clone()).remove(0).unwrap()
+    }
+
+    fn request(&mut self, request: Request) -> Outcome {
+        let request_id = Some(self.log.len().to_string().into());
+        self.write(Proposal { request_id, ..self.state.admit(request).unwrap() })
+    }
+
+    fn plan(&mut self) {
+        for _ in 0..3 {
+            self.now_ms += 1_000;
+            let changes = self.state.take_changes();
+            let steps = self.planner.plan(&self.state, changes, self.now_ms).steps;
+            if !steps.is_empty() {
+                self.write(self.state.against_these_queues(Command::Round(steps)));
+            }
+        }
+    }
+
+    fn submit(&mut self, name: &str, user: &str, queue: &str, is_managed: bool) -> AppId {
+        let Outcome::Issued(app) = self.request(Request::NewApplication) else { unreachable!() };
+        let yarn = YarnSpec {
+            viewers: Acl::Everyone,
+            modifiers: Acl::NOBODY,
+            log_context: Some("logs".into()),
+        };
+        let submission = Submission {
+            name: name.into(),
+            kind: "SPARK".into(),
+            tags: vec!["tag".into()],
+            queue: queue.into(),
+            master: is_managed.then(|| (ask(1), "launch".into())),
+            yarn: Some(yarn),
+            ..Submission::new(app, caller(user))
+        };
+        self.request(Request::Submit(submission.into()));
+        self.plan();
+        self.request(Request::RegisterMaster {
+            attempt: app.attempt(1),
+            tracking_url: "http://am".into(),
+        });
+        app
+    }
+
+    fn ask(&mut self, app: AppId, count: u32) {
+        let attempt = app.attempt(1);
+        let call = Allocation {
+            asks: vec![(AskKey { priority: 1, request_id: 2 }, ask(count))],
+            blacklist_add: vec!["bad".into()],
+            progress_percent: 50,
+            ..Allocation::poll(attempt, self.state.welcome_master(attempt).unwrap().response_id)
+        };
+        self.write(self.state.admit_allocate(&call).unwrap().unwrap());
+        self.plan();
+    }
+
+    fn heartbeat(&mut self, response_id: u32, exited: Vec<Exit>) {
+        let node = parse("n:1");
+        let running = self.state.node_named(&node).unwrap().containers.iter().copied().collect();
+        let health_report = String::new();
+        let beat = ManagerBeat {
+            node,
+            response_id,
+            running,
+            exited,
+            health_report,
+            reported_label: None,
+            attributes: None,
+        };
+        while let Some(proposal) = self.state.admit_manager_beat(&beat).unwrap() {
+            self.write(proposal);
+        }
+    }
+}
+
+fn config() -> Config {
+    let properties = |prefix: &str, lines: &str| {
+        let pairs = lines.lines().filter_map(|line| line.trim().split_once('='));
+        pairs.map(|(key, value)| (format!("{prefix}{key}"), value.into())).collect()
+    };
+    let source = Source {
+        settings: properties("", SETTINGS),
+        queues: properties("yarn.scheduler.capacity.", QUEUES),
+    };
+    let report = heddle_config::check(source, None);
+    report.config.unwrap_or_else(|| panic!("{:#?}", report.errors))
+}
+
+fn ask(count: u32) -> AskRequest {
+    let places = [("n".into(), Place { count, strict: false })].into();
+    AskRequest { size: NamedResources::new(1024, 1), count, places, ..AskRequest::default() }
+}
+
+fn caller(user: &str) -> Caller {
+    Caller { user: user.into(), groups: Vec::new() }
+}
+
+fn parse<T: std::str::FromStr<Err = heddle_core::Refusal>>(text: &str) -> T {
+    text.parse().unwrap()
+}
