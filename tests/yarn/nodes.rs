@@ -92,7 +92,10 @@ async fn a_rack_comes_from_the_script_and_asks_are_edited_place_by_place() {
     let mut master = Master::start(&site).await;
     let strict = pb::ResourceRequestProto { relax_locality: Some(false), ..ask("*", 1) };
     master.allocate(&site, &[strict, ask("/elsewhere", 1)]).await;
-    assert!(site.report(master.app).await.diagnostics().contains("strict"));
+    until("the ask to be found unplaceable", async || {
+        site.report(master.app).await.diagnostics().contains("confined to hosts and racks")
+    })
+    .await;
     // The request for `*` has not changed, so a stock client does not send it again.
     let container = master.get(&site, &[ask("/elsewhere", 0), ask(rack, 1)]).await;
     assert_eq!(container.node_http_address(), "LocalHost:8042");

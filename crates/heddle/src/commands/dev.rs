@@ -53,9 +53,17 @@ fn welcome(cluster: &LocalCluster) -> String {
         table.row([&"worker", &worker.node(), &output::text::partition(&worker.label)]);
     }
     let verb = if cluster.directory.resumed { "Resumed" } else { "Started" };
-    let file = cluster.directory.cluster_file().replace('\'', r"'\''");
+    let quoted = |path: String| format!("'{}'", path.replace('\'', r"'\''"));
+    let file = quoted(cluster.directory.cluster_file());
+    let work = match cluster.plan().hadoop {
+        true => format!(
+            "export HADOOP_CONF_DIR={}\n  yarn nodemanager",
+            quoted(cluster.directory.replica_config())
+        ),
+        false => "heddle run -n 2 -- echo hello".into(),
+    };
     format!(
         "{verb} a local cluster. Ctrl-C stops it.\n\n{table}\n\nIn another terminal:\n\n  \
-         export HEDDLE_CLUSTER='{file}'\n  heddle status\n  heddle run -n 2 -- echo hello\n"
+         export HEDDLE_CLUSTER={file}\n  heddle status\n  {work}\n"
     )
 }

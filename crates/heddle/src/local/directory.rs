@@ -9,7 +9,7 @@ use heddle_config::ClusterFile;
 use serde_json::Value;
 
 use super::founding::{self, QUEUE_FILE};
-use super::{Plan, Wishes};
+use super::{Plan, Wishes, hadoop};
 use crate::output;
 
 const CLUSTER_FILE: &str = "cluster.toml";
@@ -76,10 +76,19 @@ impl Directory {
     }
 
     fn write_founding_files(&self) -> Result<()> {
-        self.write(QUEUE_FILE, &founding::queue_file(&self.plan))?;
+        if self.plan.hadoop {
+            let folder = self.replica_config();
+            fs::create_dir(&folder).with_context(|| format!("cannot create {folder}"))?;
+            for (name, contents) in hadoop::files(&self.plan) {
+                let path = format!("{folder}/{name}");
+                fs::write(&path, contents).with_context(|| format!("cannot write {path}"))?;
+            }
+        } else {
+            self.write(QUEUE_FILE, &founding::queue_file(&self.plan))?;
+        }
         self.write(CLUSTER_FILE, &founding::cluster_file(&self.plan)?)?;
         // Only this check knows which labels exist.
-        for warning in ClusterFile::load(self.cluster_file().as_ref())?.initial()?.warnings {
+        for warning in ClusterFile::load(self.replica_config().as_ref())?.initial()?.warnings {
             output::notice(format_args!("warning: {warning}"));
         }
         self.write(PLAN_FILE, &serde_json::to_string_pretty(&self.plan)?)
@@ -117,6 +126,11 @@ impl Directory {
         self.entry(CLUSTER_FILE)
     }
 
+    /// The file or folder that the replicas read.
+    pub(crate) fn replica_config(&self) -> String {
+        self.entry(if self.plan.hadoop { hadoop::FOLDER } else { CLUSTER_FILE })
+    }
+
     pub(super) fn data(&self, process: &str) -> String {
         self.entry(process)
     }
@@ -132,7 +146,8 @@ fn log_name(process: &str) -> String {
 
 /// Everything that a cluster puts in its directory.
 fn entries(plan: &Plan) -> impl Iterator<Item = String> {
-    let files = [PLAN_FILE, CLUSTER_FILE, QUEUE_FILE, MANIFEST].map(String::from);
+    let founding = if plan.hadoop { hadoop::FOLDER } else { QUEUE_FILE };
+    let files = [PLAN_FILE, CLUSTER_FILE, founding, MANIFEST].map(String::from);
     files.into_iter().chain(plan.process_names().flat_map(|name| [log_name(&name), name]))
 }
 

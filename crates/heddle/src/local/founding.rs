@@ -7,10 +7,11 @@ use heddle_config::{check, default_queues, read_xml};
 use heddle_core::config::{Properties, Source};
 use serde_json::json;
 
-use super::{Plan, Workers};
+use super::{Plan, Workers, hadoop};
 use crate::commands::configure;
 use crate::output;
 
+pub(super) const CLUSTER_NAME: &str = "dev";
 pub(super) const QUEUE_FILE: &str = "initial-queues.xml";
 
 const SETTINGS: [(&str, &str); 4] = [
@@ -67,11 +68,14 @@ fn stand_in_for_default(leaves: &[String]) -> Option<&String> {
 
 /// Written from the properties, since a copy would lose the files that the original includes.
 pub(super) fn queue_file(plan: &Plan) -> String {
+    xml("Read only when the cluster is founded. Later: heddle queue apply FILE", &plan.queues)
+}
+
+pub(super) fn xml(comment: &str, properties: &Properties) -> String {
     let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut xml = String::from("<?xml version=\"1.0\"?>\n");
-    xml += "<!-- Read only when the cluster is founded. Later: heddle queue apply FILE -->\n";
-    xml += "<configuration>\n";
-    for (key, value) in &plan.queues {
+    xml += &format!("<!-- {comment} -->\n<configuration>\n");
+    for (key, value) in properties {
         let (key, value) = (escape(key), escape(value));
         xml += &format!(
             "  <property>\n    <name>{key}</name>\n    <value>{value}</value>\n  </property>\n"
@@ -90,10 +94,15 @@ pub(super) fn cluster_file(plan: &Plan) -> Result<String> {
             "data_dir": replica.id,
         })
     });
+    let replicas: Vec<_> = replicas.collect();
+    if plan.hadoop {
+        let document = toml::to_string(&json!({"name": CLUSTER_NAME, "replica": replicas}))?;
+        return Ok(format!("# For clients. The replicas read {}/.\n{document}", hadoop::FOLDER));
+    }
     let labels: Vec<_> = plan.workers.labels().map(ToString::to_string).collect();
     let document = toml::to_string(&json!({
-        "name": "dev",
-        "replica": replicas.collect::<Vec<_>>(),
+        "name": CLUSTER_NAME,
+        "replica": replicas,
         "initial": {"queues": QUEUE_FILE, "labels": labels, "settings": plan.settings},
     }))?;
     Ok(format!("# [initial] is read only when the cluster is founded.\n{document}"))

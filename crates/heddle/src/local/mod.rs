@@ -2,6 +2,7 @@
 
 mod directory;
 mod founding;
+mod hadoop;
 mod plan;
 mod process;
 mod readiness;
@@ -13,6 +14,8 @@ use anyhow::{Context as _, Result};
 pub(crate) use directory::Directory;
 use futures::future::join_all;
 use heddle_client::Client;
+use heddle_client::proto::{AddLabelsRequest, LabelDefinition};
+use heddle_core::Partition;
 pub(crate) use plan::{Plan, Wishes};
 use process::Process;
 pub(crate) use process::stop_with_launcher;
@@ -49,10 +52,15 @@ impl LocalCluster {
     /// [`Self::stop`] still ends what it started.
     pub(crate) async fn start(&mut self) -> Result<()> {
         for replica in self.directory.plan.replicas() {
-            let process = self.spawn(replica.id, "server", &[("--id", replica.id)])?;
+            let data_dir = self.directory.data(replica.id);
+            let flags = [("--id", replica.id), ("--data-dir", &data_dir)];
+            let process = self.spawn(replica.id, "server", &flags)?;
             self.replicas.push(process);
         }
         self.await_leader(None).await?;
+        if self.plan().hadoop && !self.directory.resumed {
+            self.add_labels().await?;
+        }
 
         for worker in self.plan().workers() {
             let work_dir = self.directory.data(&worker.host);
@@ -73,9 +81,21 @@ impl LocalCluster {
         self.directory.write_manifest(&self.manifest())
     }
 
+    /// Hadoop's files have no place for labels.
+    async fn add_labels(&self) -> Result<()> {
+        let label =
+            |name: &Partition| LabelDefinition { name: name.to_string(), ..Default::default() };
+        let labels: Vec<_> = self.plan().workers.labels().map(label).collect();
+        if !labels.is_empty() {
+            self.client.add_labels(AddLabelsRequest { labels, ..Default::default() }).await?;
+        }
+        Ok(())
+    }
+
     fn spawn(&self, name: &str, subcommand: &str, flags: &[(&str, &str)]) -> Result<Process> {
         let mut command = vec![crate::context::own_path()?, subcommand.into()];
-        command.extend(["--cluster".into(), self.directory.cluster_file()]);
+        let source = if self.plan().hadoop { "--hadoop-conf" } else { "--cluster" };
+        command.extend([source.into(), self.directory.replica_config()]);
         for (flag, value) in flags.iter().filter(|(_, value)| !value.is_empty()) {
             command.extend([flag.to_string(), value.to_string()]);
         }

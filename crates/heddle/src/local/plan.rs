@@ -32,12 +32,17 @@ pub(crate) struct Wishes {
     /// A cluster setting to start with; may be repeated
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = crate::parse::key_value)]
     pub(crate) settings: Vec<(String, String)>,
+    /// Start no agents, take NodeManagers instead, and write their configuration to DIR/hadoop-conf.
+    /// --workers then only names labels [default: none]
+    #[arg(long)]
+    pub(crate) hadoop: bool,
 }
 
 /// What a cluster was founded with.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
     base_port: u16,
+    pub(crate) hadoop: bool,
     pub(crate) workers: Workers,
     pub(super) settings: Properties,
     pub(super) queues: Properties,
@@ -48,6 +53,8 @@ pub(crate) struct Replica {
     pub(crate) grpc: SocketAddr,
     pub(super) peer: SocketAddr,
     pub(super) http: SocketAddr,
+    /// Used only with NodeManagers, and so in the place of agents' ports.
+    pub(super) yarn: [SocketAddr; 4],
 }
 
 pub(crate) struct Worker {
@@ -68,14 +75,18 @@ impl Plan {
 
     /// Fills in the defaults, and checks the configuration as the replicas will.
     pub(super) fn new(wishes: &Wishes) -> Result<Self> {
-        let workers = wishes.workers.clone().unwrap_or_default();
+        let workers = match &wishes.workers {
+            Some(workers) => workers.clone(),
+            None if wishes.hadoop => Workers::none(),
+            None => Workers::default(),
+        };
         let queues = match &wishes.queues {
             Some(path) => founding::read_queues(path)?,
             None => founding::one_queue(),
         };
         let settings = founding::settings(&workers, &queues, &wishes.settings)?;
         let base_port = wishes.base_port.unwrap_or(Self::DEFAULT_BASE_PORT);
-        Ok(Self { base_port, workers, settings, queues })
+        Ok(Self { base_port, hadoop: wishes.hadoop, workers, settings, queues })
     }
 
     /// A flag that differs from the stored plan can be neither obeyed nor passed over in silence.
@@ -84,6 +95,10 @@ impl Plan {
             wishes.base_port.is_none_or(|port| port == self.base_port),
             "it was founded with --base-port {}: leave the flag out, or use another --dir",
             self.base_port
+        );
+        ensure!(
+            self.hadoop || !wishes.hadoop,
+            "it was founded without --hadoop: leave the flag out, or use another --dir"
         );
         ensure!(
             wishes.workers.as_ref().is_none_or(|workers| *workers == self.workers),
@@ -119,6 +134,7 @@ impl Plan {
             grpc: self.address(n),
             peer: self.address(3 + n),
             http: self.address(6 + n),
+            yarn: [0, 1, 2, 3].map(|port| self.address(FIRST_WORKER_PORT + 4 * n + port)),
         });
         replicas.into_iter()
     }
@@ -130,7 +146,7 @@ impl Plan {
             label: label.as_str().into(),
             listen: self.address(offset),
         };
-        hosts.map(worker).collect()
+        hosts.filter(|_| !self.hadoop).map(worker).collect()
     }
 
     /// The name of each process, which is also that of its directory and its log.
@@ -141,7 +157,9 @@ impl Plan {
 
     pub(super) fn ensure_ports_are_free(&self) -> Result<()> {
         let replicas = self.replicas().flat_map(|r| [r.grpc, r.peer, r.http]);
-        for address in replicas.chain(self.workers().iter().map(|worker| worker.listen)) {
+        let yarn = self.replicas().filter(|_| self.hadoop).flat_map(|replica| replica.yarn);
+        for address in replicas.chain(yarn).chain(self.workers().iter().map(|worker| worker.listen))
+        {
             TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
         }
         Ok(())

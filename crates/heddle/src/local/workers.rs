@@ -21,6 +21,10 @@ const HOST_STEM_CHARS: usize = 40;
 pub(crate) struct Workers(Vec<(Partition, u16)>);
 
 impl Workers {
+    pub(super) fn none() -> Self {
+        Self(vec![(Partition::DEFAULT, 0)])
+    }
+
     /// Where work goes if nothing says otherwise.
     pub(super) fn first(&self) -> &Partition {
         &self.0[0].0
