@@ -32,6 +32,8 @@ pub struct Scenario {
 pub enum ReadError {
     #[error("cannot read {}: {cause}", path.display())]
     Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{} is not JSON: {cause}", path.display())]
+    NotJson { path: PathBuf, cause: serde_json::Error },
     #[error("{} is not a scenario: {problem}", path.display())]
     Malformed { path: PathBuf, problem: String },
     #[error(transparent)]
@@ -52,8 +54,12 @@ impl Scenario {
         if is_damaged {
             return Err(malformed("its text is not UTF-8; save it as UTF-8".into()));
         }
-        let document: Document =
-            serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+        let document: Document = serde_json::from_str(&text).map_err(|error| {
+            match serde_json::from_str::<serde_json::Value>(&text) {
+                Ok(_) => malformed(error.to_string()),
+                Err(cause) => ReadError::NotJson { path: path.into(), cause },
+            }
+        })?;
         if document.config_refused != document.steps.is_none() {
             return Err(malformed("it needs either `steps` or `\"config_refused\": true`".into()));
         }

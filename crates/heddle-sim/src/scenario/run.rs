@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use heddle_config::Finding;
-use heddle_core::config::{Caller, Config};
+use heddle_core::config::Caller;
 use heddle_core::model::{AskKey, NodeSpec, Place};
 use heddle_core::request::{AskRequest, Request};
 use heddle_core::{AppId, Label, Name, NamedResources, NodeTarget, Partition, Refusal, bounds};
@@ -19,6 +19,8 @@ const MAX_WAIT_SECONDS: u32 = 86_400;
 /// A scenario, run to its end or to the step that failed.
 pub struct Run {
     pub simulation: Simulation,
+    /// Why the configuration was refused, if it was.
+    pub errors: Vec<Finding>,
     /// About the configuration that was in force at the end.
     pub warnings: Vec<Finding>,
     /// How many steps passed.
@@ -66,7 +68,8 @@ impl Scenario {
             _ => None,
         };
         let mut run = Run {
-            simulation: Simulation::new(report.config.unwrap_or_else(Config::default)),
+            simulation: Simulation::new(report.config.unwrap_or_default()),
+            errors: report.errors,
             warnings: [self.warnings.clone(), report.warnings].concat(),
             steps: 0,
             failure,

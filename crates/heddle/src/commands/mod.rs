@@ -16,6 +16,7 @@ mod queue;
 mod rule;
 mod run;
 mod server;
+mod simulate;
 pub(crate) mod status;
 
 use std::process::ExitCode;
@@ -54,6 +55,8 @@ pub(crate) enum Command {
     /// Check a queue file, change settings, or go back to an earlier configuration
     #[command(subcommand)]
     Config(config::Command),
+    /// Try a configuration and a workload on the real scheduler, offline
+    Simulate(simulate::Args),
     /// Run one replica
     Server(server::Args),
     /// Run a worker
@@ -76,6 +79,7 @@ impl Command {
             Self::Node(command) => node::run(command, context).await,
             Self::Queue(command) => queue::run(command, context).await,
             Self::Config(command) => config::run(command, context).await,
+            Self::Simulate(args) => simulate::run(args, context),
             Self::Server(args) => server::run(args, context).await,
             Self::Agent(args) => agent::run(args, context).await,
             Self::ShellMaster => agent::shell_master().await,
