@@ -119,7 +119,13 @@ impl Books {
         partition: &Partition,
         page: &'a PartitionBooks,
     ) -> &'a [Entitlement] {
-        page.entitlements.get_or_init(|| self.tree.entitlements(settings, partition, page.total))
+        page.entitlements.get_or_init(|| {
+            self.tree.entitlements(settings, partition, page.total, |path| self.is_busy(path))
+        })
+    }
+
+    pub(crate) fn is_busy(&self, path: &str) -> bool {
+        self.tree.at(path).is_some_and(|queue| self.apps(queue.ix).total() > 0)
     }
 
     pub(crate) fn apps(&self, queue: QueueIx) -> AppCounts {
@@ -208,8 +214,12 @@ impl Books {
     }
 
     fn count(&mut self, app: &App, change: impl Fn(&mut AppCounts)) {
+        let was_idle = self.apps(app.leaf).total() == 0;
         for queue in self.tree.lineage(app.leaf) {
             change(&mut self.apps[queue.ix.index()]);
+        }
+        if was_idle != (self.apps(app.leaf).total() == 0) && self.tree.is_rationed(app.leaf) {
+            self.partitions.values_mut().for_each(|page| _ = page.entitlements.take());
         }
         edit(&mut self.cluster_users, app.user().clone(), &change);
         let users = &mut self.leaf_users[app.leaf.index()];

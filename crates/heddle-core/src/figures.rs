@@ -54,8 +54,10 @@ impl State {
         let mut changes = Vec::new();
         for partition in self.labels().partitions() {
             let total = self.queue_figures(QueueIx::ROOT, &partition).entitlement.maximum;
-            let sides = sides
-                .map(|(tree, settings)| (tree, tree.entitlements(settings, &partition, total)));
+            let is_busy = |path: &str| self.books.is_busy(path);
+            let sides = sides.map(|(tree, settings)| {
+                (tree, tree.entitlements(settings, &partition, total, is_busy))
+            });
             for &path in &paths {
                 let [before, after] = sides.each_ref().map(|(tree, entitlements)| {
                     let entitlement = entitlements[tree.at(path)?.ix.index()];

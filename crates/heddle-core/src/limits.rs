@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::books::{PartitionBooks, Usage};
 use crate::explain::Blocker;
+use crate::model::App;
 use crate::{Calculator, Entitlement, Fraction, Name, Partition, QueueIx, Resources, State};
 
 /// Whether demand is in its own partition, or borrowing a non-exclusive one.
@@ -18,7 +19,7 @@ pub(crate) enum Mode {
 /// One partition's books, with the decisions of the round under way pencilled in.
 #[derive(Clone)]
 pub(crate) struct Tally<'s> {
-    state: &'s State,
+    pub state: &'s State,
     pub partition: Partition,
     pub total: Resources,
     pub page: &'s PartitionBooks,
@@ -120,8 +121,9 @@ impl<'s> Tally<'s> {
     /// The most that a queue may hold now: its maximum, or less if that is all its siblings leave.
     pub(crate) fn limit(&self, queue: QueueIx) -> Resources {
         let Some(parent) = self.state.queues()[queue].parent else { return self.total };
-        let withheld = self.withheld.get(&parent).copied().unwrap_or_default();
-        let left = self.limit(parent) + self.queue(queue).used - self.queue(parent).used - withheld;
+        let taken =
+            |queue| self.queue(queue).used + self.withheld.get(&queue).copied().unwrap_or_default();
+        let left = self.limit(parent) + taken(queue) - taken(parent);
         left.least(self.entitlement(queue).maximum).round_down(self.step)
     }
 
@@ -271,6 +273,19 @@ impl<'s> Tally<'s> {
     fn am_share(&self, leaf: QueueIx, of: Resources, portion: Fraction) -> Resources {
         let share = self.state.queues()[leaf].config.am_fraction_in(&self.partition).times(portion);
         of.map(|amount| share.round_of(amount)).round_up(self.step)
+    }
+
+    /// An AM is activated against its first choice of partition. To fall back on this one, it must
+    /// be within the AM limits here too.
+    pub(crate) fn check_fallback(&self, app: &App) -> Result<(), Blocker> {
+        match self.is_fallback_for(app) {
+            true => self.check_am(app.leaf, app.user(), app.spec.am_charge),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_fallback_for(&self, app: &App) -> bool {
+        app.awaits_master() && app.attempt.am_partition != self.partition
     }
 
     /// The first AM of a queue in a partition passes whatever its size.

@@ -110,16 +110,16 @@ impl State {
         let queue = tree.find(path)?;
         if let Some(stopped) = tree.lineage(queue.ix).filter(|queue| queue.config.stopped).last() {
             return Err(Refusal::conflict(format!(
-                "queue {path} is stopped: set yarn.scheduler.capacity.{}.state to RUNNING",
-                stopped.path
+                "queue {path} is stopped: set {} to RUNNING",
+                tree.key(stopped.ix, "state")
             )));
         }
         let settings = self.settings();
         if settings.acls_enabled && !tree.takes_work_from(queue.ix, caller) {
             return Err(Refusal::denied(format!(
-                "user {} may not submit to queue {path}: see \
-                 yarn.scheduler.capacity.{path}.acl_submit_applications",
-                bounds::quote(&caller.user)
+                "user {} may not submit to queue {path}: see {}",
+                bounds::quote(&caller.user),
+                tree.key(queue.ix, "acl_submit_applications")
             )));
         }
 
@@ -141,14 +141,15 @@ impl State {
 
     /// The queue's absolute capacity in the partition where it is greatest.
     fn largest_share(&self, tree: &QueueTree, queue: &Queue) -> Fraction {
-        let is_new = self.queues().at(&queue.path).is_none();
+        let is_busy = |path: &str| path == queue.path || self.books.is_busy(path);
+        let will_change = self.queues().at(&queue.path).is_none() || tree.is_rationed(queue.ix);
         let shares = self.labels().partitions().filter_map(|partition| {
             let tally = self.tally(&partition)?;
-            Some(match is_new {
-                true => {
-                    tree.entitlements(self.settings(), &partition, tally.total)[queue.ix.index()]
-                }
-                false => *tally.entitlement(queue.ix),
+            let afresh = || tree.entitlements(self.settings(), &partition, tally.total, is_busy);
+            Some(if will_change {
+                afresh()[queue.ix.index()]
+            } else {
+                *tally.entitlement(queue.ix)
             })
         });
         let largest = shares.map(|entitlement| entitlement.share).max().unwrap_or_default();

@@ -77,7 +77,10 @@ impl State {
         let existing = self.queues().at(path).map(|queue| queue.ix);
         let in_queue = existing.map_or(0, |leaf| self.app_counts(leaf).total());
         let of_user = existing.and_then(|leaf| self.books.leaf_users(leaf).get(user));
-        let key = format!("yarn.scheduler.capacity.{path}.maximum-applications");
+        let key = match existing {
+            Some(leaf) => self.queues().key(leaf, "maximum-applications"),
+            None => "maximum-applications in its template".into(),
+        };
         if in_queue >= *queue_max_apps {
             return Err(Refusal::limit(format!(
                 "queue {path} already has {in_queue} applications, which is its limit: raise {key}"

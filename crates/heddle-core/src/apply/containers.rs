@@ -98,6 +98,7 @@ impl State {
             app.attempt.mailbox.exited.push(exit);
             self.changes.news.insert(app.id);
         } else if let Some(ask) = app.attempt.asks.get(&container.key)
+            && (ask.size, Some(&ask.label)) == (container.size, app.label_of(&container))
             && let Some(node) = self.stored.nodes.get(&container.node)
         {
             // The AM never heard of it and is still waiting, so ask again on its behalf.

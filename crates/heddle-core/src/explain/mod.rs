@@ -2,6 +2,7 @@
 
 mod census;
 mod diagnostics;
+mod keys;
 mod words;
 
 use std::cell::OnceCell;
@@ -169,8 +170,16 @@ impl Inquiry<'_> {
             }
             self.check_share(&tally)?;
         }
-        state.check_activation(app)?;
+        let activation = state.check_activation(app);
+        if activation == Err(Blocker::EmptyCluster) {
+            return activation;
+        }
+        // Without nodes every limit is zero too, and no key would raise it.
         census.check_candidates()?;
+        activation?;
+        if mode == Mode::Own {
+            tally.check_fallback(app)?;
+        }
 
         let mut reserved =
             state.reservations_of(app.id, key).filter_map(|(node, _)| state.node(node));

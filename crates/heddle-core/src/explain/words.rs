@@ -1,11 +1,12 @@
 //! A cause in words: what binds, and the change that would free it.
 
+use super::keys::Keys;
 use super::{Blocker, Cause, Census, NodeFilter};
-use crate::limits::Mode;
 use crate::model::App;
-use crate::{Fraction, NamedResources, Partition, Resources, State};
+use crate::{NamedResources, Partition, Resources, State};
 
 const PREFIX: &str = "yarn.scheduler.capacity";
+const AMS_MAY_BORROW: &str = "yarn.resourcemanager.node-labels.am.allow-non-exclusive-allocation";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wording {
@@ -28,16 +29,12 @@ impl Wording {
         Self { remedy: remedy.into(), ..self }
     }
 
-    fn raise(self, key: String, otherwise: &str) -> Self {
-        Self { remedy: format!("Raise {key}, or {otherwise}."), keys: vec![key], ..self }
+    fn fix_with(self, keys: Vec<String>, remedy: impl FnOnce(String) -> String) -> Self {
+        Self { remedy: remedy(keys.join(" and ")), keys, ..self }
     }
-}
 
-/// A queue's key for one partition.
-fn partition_key(queue: &str, partition: &Partition, key: &str) -> String {
-    match partition.is_default() {
-        true => format!("{PREFIX}.{queue}.{key}"),
-        false => format!("{PREFIX}.{queue}.accessible-node-labels.{partition}.{key}"),
+    fn raise(self, keys: Vec<String>, otherwise: &str) -> Self {
+        self.fix_with(keys, |keys| format!("Raise {keys}, or {otherwise}."))
     }
 }
 
@@ -47,6 +44,7 @@ impl State {
         let name = |resources: &Resources| self.settings().resource_types.name(*resources);
         let (queue, user, partition, asked) =
             (&app.queue, app.user(), &cause.partition, name(&size));
+        let keys = Keys { state: self, app };
         let wording = match &cause.blocker {
             Blocker::EmptyCluster => {
                 Wording::new("empty_cluster", format!("The cluster has no active node{}.", absentees(&cause.census)))
@@ -56,52 +54,25 @@ impl State {
                 "queue_parallel_apps",
                 format!("Queue {queue} may run {limit} applications at once, and does."),
             )
-            .raise(format!("{PREFIX}.{queue}.max-parallel-apps"), "wait for one to finish"),
+            .raise(keys.parallel_apps(), "wait for one to finish"),
             Blocker::UserParallelApps { limit } => Wording::new(
                 "user_parallel_apps",
                 format!("User {user} may run {limit} applications at once, and does."),
             )
-            .raise(format!("{PREFIX}.user.{user}.max-parallel-apps"), "wait for one to finish"),
-            Blocker::QueueAmLimit { limit, used } => Wording::new(
-                "queue_am_limit",
-                format!(
-                    "AMs of queue {queue} hold {} of their limit of {} in {partition}, and this one needs {}.",
-                    name(used), name(limit), name(&app.spec.am_charge)
-                ),
-            )
-            .raise(self.am_key(app, partition), "wait for an application to finish"),
-            Blocker::UserAmLimit { limit, used } => {
-                let summary = format!(
-                    "AMs of user {user} in queue {queue} hold {} of their limit of {} in {partition}, and this one needs {}.",
-                    name(used), name(limit), name(&app.spec.am_charge)
-                );
-                let keys = vec![format!("{PREFIX}.{queue}.user-limit-factor"), self.am_key(app, partition)];
-                let remedy = format!("Raise {}, or wait for an application to finish.", keys.join(" or "));
-                Wording { keys, ..Wording::new("user_am_limit", summary).fix(remedy) }
-            }
+            .raise(vec![format!("{PREFIX}.user.{user}.max-parallel-apps")], "wait for one to finish"),
+            Blocker::QueueAmLimit { limit, used } => self.word_am_limit(app, cause, false, *limit, *used),
+            Blocker::UserAmLimit { limit, used } => self.word_am_limit(app, cause, true, *limit, *used),
 
             Blocker::UnknownLabel => Wording::new("unknown_label", format!("Label {partition} no longer exists."))
                 .fix(format!("Add it again with `heddle label add {partition}`, and give it nodes.")),
-            Blocker::NoAccess => {
-                let key = format!("{PREFIX}.{queue}.accessible-node-labels");
-                let remedy = format!("Add {partition} to {key}, or move the application.");
-                let summary = format!("Queue {queue} can no longer access label {partition}.");
-                Wording { keys: vec![key], ..Wording::new("no_access", summary).fix(remedy) }
-            }
-            Blocker::NoActiveNodes => Wording::new(
-                "no_active_nodes",
-                format!("Partition {partition} has no active node{}.", absentees(&cause.census)),
+            Blocker::NoAccess => Wording::new("no_access", format!("Queue {queue} can no longer access label {partition}."))
+                .fix_with(keys.access(partition), |keys| format!("Add {partition} to {keys}, or move the application.")),
+            Blocker::NoActiveNodes => self.word_no_nodes(app, cause),
+            Blocker::ZeroShare { queues } => Wording::new(
+                "zero_share",
+                format!("Queue {queue} has no share of partition {partition}: its maximum there is 0%."),
             )
-            .fix(summon(partition, &cause.census)),
-            Blocker::ZeroShare { queues } => {
-                let keys: Vec<_> = queues.iter().filter_map(|path| self.share_key(path, partition)).collect();
-                let summary = format!("Queue {queue} has no share of partition {partition}: its maximum there is 0%.");
-                let remedy = format!(
-                    "Set {} above 0, keeping the capacities of siblings at 100 in all, and run `heddle queue apply`.",
-                    keys.join(" and ")
-                );
-                Wording { keys, ..Wording::new("zero_share", summary).fix(remedy) }
-            }
+            .fix_with(keys.share(queues, partition), set_above_zero),
             Blocker::TooLarge { largest } => Wording::new(
                 "too_large",
                 format!("No node of {partition} could hold {asked}: none has more than {}.", name(largest)),
@@ -125,7 +96,7 @@ impl State {
                     name(used), name(maximum)
                 ),
             )
-            .raise(partition_key(queue, partition, "maximum-capacity"), "wait for its containers to end"),
+            .raise(keys.maximum(queue, partition), "wait for its containers to end"),
             Blocker::UserLimit { limit, used } => Wording::new(
                 "user_limit",
                 format!(
@@ -133,7 +104,7 @@ impl State {
                     name(used), name(limit)
                 ),
             )
-            .raise(self.user_limit_key(app, cause), "wait for the user's containers to end"),
+            .raise(vec![keys.user_limit(cause)], "wait for the user's containers to end"),
             Blocker::PartitionFull { total, used } => Wording::new(
                 "partition_full",
                 format!(
@@ -176,12 +147,14 @@ impl State {
             )
             .fix(format!("Free that ask first: see `heddle explain {app}`.")),
 
-            Blocker::LocalityDelay => {
-                let key = format!("{PREFIX}.node-locality-delay");
-                let summary = "It is holding out for its own hosts or racks, for at most one heartbeat interval.";
-                let remedy = format!("Wait, or lower {key}.");
-                Wording { keys: vec![key], ..Wording::new("locality_delay", summary.into()).fix(remedy) }
-            }
+            Blocker::LocalityDelay => Wording::new(
+                "locality_delay",
+                "It is holding out for its own hosts or racks, for at most one heartbeat interval.".into(),
+            )
+            .fix_with(
+                vec![format!("{PREFIX}.node-locality-delay"), format!("{PREFIX}.rack-locality-additional-delay")],
+                |keys| format!("Wait, or set {keys} to 0."),
+            ),
             Blocker::BorrowDelay => Wording::new(
                 "borrow_delay",
                 format!("It will borrow {partition} once it has waited one heartbeat interval for the default partition."),
@@ -195,41 +168,64 @@ impl State {
         }
     }
 
-    /// The key that sets the AM share that is in force.
-    fn am_key(&self, app: &App, partition: &Partition) -> String {
-        let own =
-            self.queues()[app.leaf].config.partitions.get(partition).and_then(|p| p.am_fraction);
-        let partition = if own.is_some() { partition } else { &Partition::DEFAULT };
-        partition_key(&app.queue, partition, "maximum-am-resource-percent")
-    }
-
-    /// The key that a queue needs for a share of its own, unless it only lacks its parent's.
-    fn share_key(&self, path: &str, partition: &Partition) -> Option<String> {
-        let queue = self.queues().at(path)?;
-        match queue.config.partitions.get(partition) {
-            None => Some(partition_key(path, partition, "capacity")),
-            Some(config) => {
-                config.maximum.is_zero().then(|| partition_key(path, partition, "maximum-capacity"))
-            }
-        }
-    }
-
-    /// The user limit is either a cap on any one user, or an even split between several.
-    fn user_limit_key(&self, app: &App, cause: &Cause) -> String {
-        let is_capped = self.tally(&cause.partition).is_some_and(|mut tally| {
-            let uncapped = tally.base_user_limit(app.leaf, Mode::Borrow);
-            !cause.borrowing && tally.check_user(app.leaf, app.user(), uncapped).is_ok()
-        });
-        let config = &self.queues()[app.leaf].config;
-        let key = if config.user_weight(app.user()) < Fraction::ONE {
-            format!("user-settings.{}.weight", app.user())
-        } else if is_capped {
-            "user-limit-factor".into()
-        } else {
-            "minimum-user-limit-percent".into()
+    fn word_am_limit(
+        &self,
+        app: &App,
+        cause: &Cause,
+        of_user: bool,
+        limit: Resources,
+        used: Resources,
+    ) -> Wording {
+        let keys = Keys { state: self, app };
+        let partition = match app.attempt.activated {
+            true => &cause.partition,
+            false => &app.attempt.am_partition,
         };
-        format!("{PREFIX}.{}.{key}", app.queue)
+        let (limit_name, holder) = match of_user {
+            true => ("user_am_limit", format!("user {} in queue {}", app.user(), app.queue)),
+            false => ("queue_am_limit", format!("queue {}", app.queue)),
+        };
+        let [limit, used, needed] =
+            [limit, used, app.spec.am_charge].map(|size| self.settings().resource_types.name(size));
+        let summary = format!(
+            "AMs of {holder} hold {used} of their limit of {limit} in {partition}, and this one \
+             needs {needed}."
+        );
+        let wording = Wording::new(limit_name, summary);
+
+        // Only the queue's limit in the default partition is not a multiple of its guarantee.
+        let missing = keys.missing_guarantee(partition);
+        if !missing.is_empty() && (of_user || !partition.is_default()) {
+            return wording.fix_with(missing, set_above_zero);
+        }
+        let keys =
+            if of_user { keys.user_am_share(partition) } else { vec![keys.am_share(partition)] };
+        let remedy = format!("Raise {}, or wait for an application to finish.", keys.join(" or "));
+        Wording { keys, ..wording.fix(remedy) }
     }
+
+    fn word_no_nodes(&self, app: &App, Cause { partition, census, .. }: &Cause) -> Wording {
+        let summary = format!("Partition {partition} has no active node{}.", absentees(census));
+        let (wording, remedy) =
+            (Wording::new("no_active_nodes", summary), summon(partition, census));
+        let could_borrow = partition.is_default()
+            && app.awaits_master()
+            && !self.settings().labels.am_may_borrow
+            && self.labels().lenders().any(|lender| self.active_nodes(lender) > 0);
+        if !could_borrow {
+            return wording.fix(remedy);
+        }
+        wording.fix_with(vec![AMS_MAY_BORROW.into()], |key| {
+            format!("{remedy} Or set {key} to true, so that AMs may borrow.")
+        })
+    }
+}
+
+fn set_above_zero(keys: String) -> String {
+    format!(
+        "Set {keys} above 0, keeping the capacities of siblings at 100 in all, and run \
+         `heddle queue apply`."
+    )
 }
 
 impl Blocker {

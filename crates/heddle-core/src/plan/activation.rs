@@ -1,6 +1,7 @@
 //! Letting accepted applications start, as far as AM and application limits allow.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
@@ -16,6 +17,8 @@ use crate::{AppId, Name, Partition, QueueIx, State, bounds};
 pub(super) struct Applicants {
     lanes: BTreeMap<Partition, Lane>,
     tickets: FxHashMap<AppId, (Partition, QueueIx, Class, Turn)>,
+    /// Nothing is activated in an empty cluster, so its first node concerns every partition.
+    had_nodes: bool,
 }
 
 impl Applicants {
@@ -35,33 +38,43 @@ impl Applicants {
         self.tickets.keys().copied()
     }
 
-    /// Activates what it can in the partitions that `has_changed` picks. One that fails
-    /// is passed over, so a small AM can overtake a large one.
+    /// Activates what it can in the partitions that `has_changed` picks. One that fails is passed
+    /// over, so a small AM can overtake a large one.
     pub(super) fn activate(
         &mut self,
         state: &State,
         has_changed: impl Fn(&Partition) -> bool,
         steps: &mut Vec<Step>,
     ) {
-        let mut started = Started::default();
-        for (partition, lane) in self.lanes.iter_mut().filter(|(p, _)| has_changed(p)) {
-            let leaves: Vec<_> = lane.leaves().collect();
-            let Some(mut tally) = state.tally(partition) else { continue };
-            for leaf in leaves {
-                let mut line = lane.line_up(leaf);
-                while steps.len() < bounds::STEPS_PER_ROUND
-                    && let Some((turn, class)) = line.next(lane)
-                {
-                    let Some(app) = state.live_app(turn.app) else { continue };
-                    if started.check(state, &tally, app).is_ok() {
-                        steps.push(Step::Activate(app.attempt.id()));
-                        started.add(state, app);
-                        tally.pencil(leaf, app.user(), |usage| usage.am_used += class.size);
-                        lane.remove(leaf, &class, turn);
-                        line.put_back(turn, class);
-                    }
-                }
+        let had_nodes = std::mem::replace(&mut self.had_nodes, state.books.active_nodes > 0);
+        let lanes = self.lanes.iter_mut().filter(|(p, _)| !had_nodes || has_changed(p));
+        let mut lanes: Vec<_> =
+            lanes.filter_map(|(p, lane)| Some((lane, state.tally(p)?))).collect();
+
+        // Limits on parallel applications span leaves and partitions, so all stand in one order.
+        let (mut lines, mut heads) = (Vec::new(), BinaryHeap::new());
+        for (position, (lane, _)) in lanes.iter().enumerate() {
+            for mut line in lane.leaves().map(|leaf| lane.line_up(leaf)) {
+                heads.extend(line.next(lane).map(|head| Reverse((head, lines.len()))));
+                lines.push((position, line));
             }
+        }
+        let mut started = Started::default();
+        while steps.len() < bounds::STEPS_PER_ROUND
+            && let Some(Reverse(((turn, class), number))) = heads.pop()
+        {
+            let (position, line) = &mut lines[number];
+            let (lane, tally) = &mut lanes[*position];
+            if let Some(app) = state.live_app(turn.app)
+                && started.check(state, tally, app).is_ok()
+            {
+                steps.push(Step::Activate(app.attempt.id()));
+                started.add(state, app);
+                tally.pencil(app.leaf, app.user(), |usage| usage.am_used += class.size);
+                lane.remove(app.leaf, &class, turn);
+                line.put_back(turn, class);
+            }
+            heads.extend(line.next(lane).map(|head| Reverse((head, number))));
         }
     }
 }

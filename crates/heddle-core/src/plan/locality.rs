@@ -20,6 +20,9 @@ impl Patience {
         let mut open = ask.places.iter().filter(|(_, place)| place.is_open()).map(|(name, _)| name);
         // Racks sort before nearly all hosts, so this finds a host at once.
         let Some(last) = open.next_back() else { return Self::default() };
+        if ask.strict && open_racks(ask).next().is_none() {
+            return Self::default();
+        }
         let wants_hosts = !is_rack(last) || open.any(|name| !is_rack(name));
 
         let settings = state.settings();
@@ -47,6 +50,11 @@ impl Patience {
             Level::Anywhere => waited_ms >= self.anywhere_ms,
         }
     }
+}
+
+fn open_racks(ask: &Ask) -> impl Iterator<Item = &Name> {
+    let racks = ask.places.range(Name::new_static("/")..Name::new_static("0"));
+    racks.filter(|(_, place)| place.is_open()).map(|(name, _)| name)
 }
 
 /// One look for a node in one partition.
@@ -106,10 +114,8 @@ impl Search<'_> {
 
         let pool = index.pool(self.partition)?;
         if patience.accepts(Level::Rack, waited) {
-            let racks = ask.places.range(Name::new_static("/")..Name::new_static("0"));
-            let mut racks = racks.filter(|(_, place)| place.is_open());
             let found =
-                racks.find_map(|(rack, _)| pool.racks.get_mut(rack)?.find(need, accepts_key));
+                open_racks(ask).find_map(|rack| pool.racks.get_mut(rack)?.find(need, accepts_key));
             if found.is_some() {
                 return found;
             }

@@ -175,6 +175,10 @@ impl Planner {
         }
         for &leaf in &stale.leaves {
             self.demand.wake_leaf(leaf, &mut self.awake);
+            // Its guarantee may have passed to a sibling. After a change of tree all is awake anyway.
+            if !stale.everything && state.queues().is_rationed(leaf) {
+                self.awake.own.extend(state.labels().partitions());
+            }
         }
         self.awake.own.extend(self.kill_alarms.extract_if(|_, at| *at <= now).map(|(p, _)| p));
         self.preemption_armed |= !self.awake.own.is_empty();
@@ -193,23 +197,7 @@ impl Planner {
         }
         self.next_preemption_ms = now.saturating_add(settings.interval_ms);
         self.preemption_armed = false;
-        let mut claimed = FxHashMap::default();
-        let mut steps = Vec::new();
-        for partition in state.labels().partitions() {
-            let mut found =
-                preempt::preempt(state, settings, &self.demand, &self.nodes, &partition);
-            // An ask for several partitions preempts in one of them at a time.
-            let is_fresh = found.iter().all(|step| match step {
-                Step::Reserve { placement, .. } => {
-                    *claimed.entry((placement.attempt, placement.key)).or_insert(partition.clone())
-                        == partition
-                }
-                _ => true,
-            });
-            if is_fresh {
-                steps.append(&mut found);
-            }
-        }
+        let mut steps = preempt::preempt(state, settings, &self.demand, &self.nodes);
         if settings.observe_only {
             for step in steps {
                 if let Step::Reserve { victims, .. } = step {

@@ -204,6 +204,10 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
             return Served::NotThisClass;
         }
         if self.mode == Mode::Own {
+            if self.tally.check_fallback(app).is_err() {
+                self.set_aside.push(turn);
+                return Served::NotThisAsk;
+            }
             if self.awaits_better_offer(turn, need) {
                 self.offers
                     .deferred
@@ -260,14 +264,13 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
     }
 
     /// Keeps a partly free node for an ask that fits on none, so that small asks cannot starve it.
+    /// Room in another of its partitions may be closed to it; if not, placing it there frees the node.
     fn reserve(&mut self, claim: Claim<'_>) -> bool {
         let need = self.round.need(claim.size);
         let Some(wish) = self.round.demand.wish(claim.app.id, claim.key) else { return false };
-        let mut others = wish.ask.label.partitions().iter().filter(|p| **p != self.partition);
         let may_reserve = self.mode == Mode::Own
             && wish.reserved < wish.ask.count
-            && (wish.reserved == 0 || wish.reserved_in == self.partition)
-            && !others.any(|other| self.round.nodes.has_room_for(other, need));
+            && (wish.reserved == 0 || wish.reserved_in == self.partition);
 
         let step = self.round.state.settings().minimum_allocation;
         let foothold = need.zip(step, |need, step| need.min(step.max(1)));

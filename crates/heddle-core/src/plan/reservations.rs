@@ -1,12 +1,14 @@
 //! Tending the reservations of a partition, before anything else is placed there.
 
 use std::collections::BTreeSet;
+use std::ops::{Add, Sub};
 
+use super::preempt::Victim;
 use super::round::{Claim, Round};
 use crate::command::Step;
-use crate::limits::Tally;
+use crate::limits::{Mode, Tally};
 use crate::model::{Node, NodeKey, Reservation};
-use crate::{Name, QueueIx, Resources, State};
+use crate::{Name, QueueIx, Resources};
 
 impl<'s> Round<'s, '_> {
     /// Fulfils, moves or drops each reservation. Returns when the next warning runs out.
@@ -22,7 +24,7 @@ impl<'s> Round<'s, '_> {
         };
         // Maximums are judged on containers alone here: preemption reserves before it frees.
         let mut running = tally.clone();
-        reservations().for_each(|(_, reservation)| running.discount(state, reservation));
+        reservations().for_each(|(_, reservation)| running.discount(reservation));
 
         let mut alarm = None::<u64>;
         for (node, reservation) in reservations() {
@@ -45,24 +47,23 @@ impl<'s> Round<'s, '_> {
         let state = self.state;
         let app = state.live_app(reservation.app)?;
         let claim = Claim { app, key: reservation.key, size: reservation.size };
-        let (need, partition) = (self.need(claim.size), node.partition());
-        let preemption = state.settings().preemption.as_ref().filter(|p| !p.observe_only);
+        let has_victims = !reservation.victims.is_empty();
+        let may_move = has_victims || may_look_elsewhere(tally, claim);
 
         let (mut left, mut free) = (reservation.count, node.free());
-        while left > 0 && running.beyond_maximum(state, app.leaf, claim.size).is_zero() {
-            let wish = self.demand.wish(app.id, claim.key).filter(|wish| wish.ask.count > 0);
-            let still_suits = wish.is_some_and(|wish| wish.ask.level(node).is_some())
-                && !node.is_in(state.blacklist(app))
-                && state.queues()[app.leaf].config.access.allows(partition);
-            if !still_suits {
+        loop {
+            if !self.still_suits(tally, claim, node) {
                 self.unreserve(claim, node.key, left);
                 return None;
             }
-            if need.fits_in(&free) {
+            if !running.beyond_maximum(app.leaf, claim.size).is_zero() {
+                break;
+            }
+            if self.need(claim.size).fits_in(&free) {
                 free -= claim.size;
                 self.count_off_reserved(claim, 1);
                 self.place(tally, claim, node);
-            } else if let Some(other) = self.find_room_elsewhere(claim, node) {
+            } else if may_move && let Some(other) = self.find_room_elsewhere(claim, node) {
                 self.unreserve(claim, node.key, 1);
                 self.place(tally, claim, other);
             } else {
@@ -70,13 +71,13 @@ impl<'s> Round<'s, '_> {
             }
             running.pencil(app.leaf, app.user(), |usage| usage.used += claim.size);
             left -= 1;
-        }
-        if left == 0 {
-            return None;
+            if left == 0 {
+                return None;
+            }
         }
 
-        match preemption {
-            Some(preemption) if !reservation.victims.is_empty() => {
+        match state.settings().preemption.as_ref().filter(|settings| !settings.observe_only) {
+            Some(preemption) if has_victims => {
                 let due = reservation.made_ms.saturating_add(preemption.wait_before_kill_ms);
                 if self.now < due {
                     return Some(due);
@@ -85,20 +86,25 @@ impl<'s> Round<'s, '_> {
                     self.unreserve(claim, node.key, left);
                 }
             }
-            _ if !reservation.victims.is_empty()
-                || !running.beyond_maximum(state, app.leaf, claim.size).is_zero() =>
-            {
+            _ if has_victims || !running.beyond_maximum(app.leaf, claim.size).is_zero() => {
                 self.unreserve(claim, node.key, left);
             }
-            _ => self.move_closer(claim, node, free),
+            _ if may_move => self.move_closer(claim, node, free),
+            _ => {}
         }
         None
     }
 
+    fn still_suits(&self, tally: &Tally<'_>, claim: Claim<'_>, node: &Node) -> bool {
+        let (state, app) = (self.state, claim.app);
+        let wish = self.demand.wish(app.id, claim.key);
+        wish.is_some_and(|wish| wish.ask.count > 0 && wish.ask.level(node).is_some())
+            && !node.is_in(state.blacklist(app))
+            && state.queues()[app.leaf].config.access.allows(node.partition())
+            && tally.check_fallback(app).is_ok()
+    }
+
     fn find_room_elsewhere(&mut self, claim: Claim<'_>, reserved: &Node) -> Option<&'s Node> {
-        if !self.state.settings().reservations_look_elsewhere {
-            return None;
-        }
         let need = self.need(claim.size);
         let (found, relaxes_at) = self.search(reserved.partition(), claim, |search, index| {
             (search.find(index, need, &mut Name::default(), |_| true), search.relaxes_at())
@@ -117,8 +123,9 @@ impl<'s> Round<'s, '_> {
         }
     }
 
-    /// Kills as few of the victims as will do. Other containers may have ended since they were chosen.
-    /// False, with none killed, if not even all of them would make way for `count` containers.
+    /// Kills as few of the victims as will do. Since they were chosen, other containers may have
+    /// ended and guarantees may have changed. False, with none killed, if those that must still yield
+    /// would not make way for `count` containers.
     fn kill_victims(
         &mut self,
         running: &mut Tally<'s>,
@@ -127,57 +134,60 @@ impl<'s> Round<'s, '_> {
         count: u32,
         mut free: Resources,
     ) -> bool {
-        let (state, wanted) = (self.state, claim.size.times(count.into()));
-        let victims = reservation
-            .victims
-            .iter()
-            .filter_map(|id| Some((*id, state.live_app(id.app())?, state.container(*id)?)));
-        let mut victims: Vec<_> = victims.collect();
-        for (_, owner, container) in &victims {
-            free += container.size;
-            running.pencil(owner.leaf, owner.user(), |usage| usage.used -= container.size);
+        let (leaf, wanted) = (claim.app.leaf, self.need(claim.size).times(count.into()));
+        let victims = reservation.victims.iter().filter_map(|id| Victim::of(self.state, *id));
+        let mut victims: Vec<_> =
+            victims.filter(|victim| victim.yields_to(running, leaf, wanted, wanted)).collect();
+        for victim in &victims {
+            free += victim.container.size;
+            running.pencil_victim(victim, Resources::sub);
         }
         let has_way = |running: &Tally<'_>, free: Resources| {
-            state.settings().calculator.fits(wanted, free)
-                && running.beyond_maximum(state, claim.app.leaf, wanted).is_zero()
+            wanted.fits_in(&free) && running.beyond_maximum(leaf, wanted).is_zero()
         };
         let is_worthwhile = has_way(running, free);
 
         // Try to spare each in turn, AMs and the oldest first.
-        victims
-            .sort_by_key(|(id, _, container)| (!container.is_master(), container.granted_ms, *id));
-        for (id, owner, container) in victims {
-            running.pencil(owner.leaf, owner.user(), |usage| usage.used += container.size);
-            if !is_worthwhile || has_way(running, free - container.size) {
-                free -= container.size;
+        victims.sort_by_key(|v| (!v.container.is_master(), v.container.granted_ms, v.id));
+        for victim in victims {
+            running.pencil_victim(&victim, Resources::add);
+            if !is_worthwhile || has_way(running, free - victim.container.size) {
+                free -= victim.container.size;
             } else {
-                running.pencil(owner.leaf, owner.user(), |usage| usage.used -= container.size);
-                self.steps.push(Step::Preempt(id));
+                running.pencil_victim(&victim, Resources::sub);
+                self.steps.push(Step::Preempt(victim.id));
             }
         }
         is_worthwhile
     }
 }
 
+/// Without the setting, another node may be taken only as any ask could take it: within limits that
+/// count the reservation.
+fn may_look_elsewhere(tally: &mut Tally<'_>, Claim { app, size, .. }: Claim<'_>) -> bool {
+    tally.state.settings().reservations_look_elsewhere || {
+        let base_limit = tally.base_user_limit(app.leaf, Mode::Own);
+        tally
+            .check_queue(app.leaf, size)
+            .and(tally.check_user(app.leaf, app.user(), base_limit))
+            .is_ok()
+    }
+}
+
 impl Tally<'_> {
     /// Pencils a reservation out of the books.
-    pub(super) fn discount(&mut self, state: &State, reservation: &Reservation) {
-        if let Some(app) = state.live_app(reservation.app) {
+    pub(super) fn discount(&mut self, reservation: &Reservation) {
+        if let Some(app) = self.state.live_app(reservation.app) {
             self.pencil(app.leaf, app.user(), |usage| usage.used -= reservation.held());
         }
     }
 
     /// By how much `more` would take the leaf, or a queue above it, past its maximum.
-    pub(super) fn beyond_maximum(
-        &self,
-        state: &State,
-        leaf: QueueIx,
-        more: Resources,
-    ) -> Resources {
-        let below_root = state.queues().lineage(leaf).filter(|queue| queue.parent.is_some());
+    pub(super) fn beyond_maximum(&self, leaf: QueueIx, more: Resources) -> Resources {
+        let below_root = self.state.queues().lineage(leaf).filter(|queue| queue.parent.is_some());
         let excess = below_root.map(|queue| {
             let room = self.entitlement(queue.ix).maximum - self.queue(queue.ix).used;
-            state.settings().calculator.counted(more) - room
+            self.state.settings().calculator.counted(more) - room
         });
         excess.fold(Resources::ZERO, Resources::most)
     }

@@ -96,6 +96,9 @@ impl<'s> Round<'s, '_> {
     pub(super) fn place(&mut self, tally: &mut Tally<'_>, claim: Claim<'_>, node: &Node) {
         self.steps.push(Step::Place(claim.on(node)));
         self.nodes.set_free(node.key, self.nodes.free(node.key) - claim.size);
+        if tally.is_fallback_for(claim.app) {
+            tally.pencil(claim.app.leaf, claim.app.user(), |usage| usage.am_used += claim.size);
+        }
         if self.demand.grant(self.state, claim.app, claim.key, node, self.now) {
             tally.satisfy(claim.app.leaf, claim.app.user());
         }

@@ -18,11 +18,13 @@ pub struct Entitlement {
 
 impl QueueTree {
     /// Every queue's entitlement in a partition that has `total` resources, in tree order.
+    /// `is_busy` says whether the leaf at a path has applications.
     pub(crate) fn entitlements(
         &self,
         settings: &Settings,
         partition: &Partition,
         total: Resources,
+        is_busy: impl Fn(&str) -> bool,
     ) -> Vec<Entitlement> {
         let root = Entitlement {
             guaranteed: total,
@@ -37,7 +39,7 @@ impl QueueTree {
             let children: Vec<_> = parent.children.iter().map(|&ix| &self[ix]).collect();
             let claims = match &users {
                 Some(users) => inherited_claims(&children, partition, users),
-                None => configured_claims(parent, &children, partition),
+                None => configured_claims(parent, &children, partition, &is_busy),
             };
             let family = Family::new(all[parent.ix.index()], &claims, total);
             for (child, claim) in children.iter().zip(claims) {
@@ -76,23 +78,29 @@ struct Claim {
 const NO_SHARE: Capacity = Capacity::Share(Fraction::ZERO);
 const NO_CLAIM: Claim = Claim { capacity: NO_SHARE, maximum: Maximum::Share(Fraction::ZERO) };
 
-fn configured_claims(parent: &Queue, children: &[&Queue], partition: &Partition) -> Vec<Claim> {
-    let rationed = parent.config.auto_create.as_ref().is_some_and(|auto| !auto.flexible);
-    let mut unassigned = Fraction::ONE;
+fn configured_claims(
+    parent: &Queue,
+    children: &[&Queue],
+    partition: &Partition,
+    is_busy: impl Fn(&str) -> bool,
+) -> Vec<Claim> {
     let claim = |child: &&Queue| {
         let Some(config) = child.config.partitions.get(partition) else { return NO_CLAIM };
-        let mut capacity = config.capacity.unwrap_or(NO_SHARE);
-        // Legacy automatic leaves get their template's share, oldest first, while it lasts.
-        if rationed && let Capacity::Share(share) = capacity {
-            if share <= unassigned {
-                unassigned = unassigned.minus(share);
-            } else {
-                capacity = NO_SHARE;
+        Claim { capacity: config.capacity.unwrap_or(NO_SHARE), maximum: config.maximum }
+    };
+    let mut claims: Vec<_> = children.iter().map(claim).collect();
+    if parent.rations() {
+        let mut unassigned = Fraction::ONE;
+        for (child, claim) in children.iter().zip(&mut claims) {
+            match claim.capacity {
+                _ if !is_busy(&child.path) => claim.capacity = NO_SHARE,
+                Capacity::Share(share) if share > unassigned => claim.capacity = NO_SHARE,
+                Capacity::Share(share) => unassigned = unassigned.minus(share),
+                Capacity::Weight(_) | Capacity::Absolute(_) => {}
             }
         }
-        Claim { capacity, maximum: config.maximum }
-    };
-    children.iter().map(claim).collect()
+    }
+    claims
 }
 
 fn inherited_claims(children: &[&Queue], partition: &Partition, can_use: &[bool]) -> Vec<Claim> {

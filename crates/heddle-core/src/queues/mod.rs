@@ -38,6 +38,14 @@ pub struct Queue {
     pub config: QueueConfig,
 }
 
+impl Queue {
+    /// Whether it is a legacy parent of automatic leaves. Those that have applications get their
+    /// template's share, oldest first, while it lasts.
+    fn rations(&self) -> bool {
+        self.config.auto_create.as_ref().is_some_and(|auto| !auto.flexible)
+    }
+}
+
 /// The record of a queue created on demand. Its settings come from its parent's template.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AutoQueue {
@@ -146,6 +154,28 @@ impl QueueTree {
     /// `from`, its parent, and so on up to root.
     pub fn lineage(&self, from: QueueIx) -> impl Iterator<Item = &Queue> {
         std::iter::successors(Some(&self[from]), |queue| queue.parent.map(|parent| &self[parent]))
+    }
+
+    /// Whether the leaf's guarantee, and its siblings', depend on its having applications.
+    pub(crate) fn is_rationed(&self, leaf: QueueIx) -> bool {
+        self[leaf].parent.is_some_and(|parent| self[parent].rations())
+    }
+
+    /// The key that sets `name` for a queue. One that was created on demand has only its template's.
+    pub(crate) fn key(&self, queue: QueueIx, name: &str) -> String {
+        let queue = &self[queue];
+        let Some(parent) = queue.parent.filter(|_| queue.automatic).map(|ix| &self[ix]) else {
+            return format!("yarn.scheduler.capacity.{}.{name}", queue.path);
+        };
+        let template = match (parent.rations(), queue.is_leaf) {
+            (true, _) => "leaf-queue-template",
+            (false, true) => "auto-queue-creation-v2.leaf-template",
+            (false, false) => "auto-queue-creation-v2.parent-template",
+        };
+        match parent.path.rsplit_once('.').filter(|_| parent.automatic) {
+            Some((above, _)) => format!("yarn.scheduler.capacity.{above}.*.{template}.{name}"),
+            None => format!("yarn.scheduler.capacity.{}.{template}.{name}", parent.path),
+        }
     }
 
     pub fn at(&self, path: &str) -> Option<&Queue> {

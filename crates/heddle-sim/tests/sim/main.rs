@@ -1,4 +1,17 @@
 //! The scheduler's behaviour, seen through the simulation.
 
+mod admission;
+mod capacities;
 mod cases;
+mod draining;
+mod explain;
+mod labels;
+mod locality;
+mod ordering;
+mod preemption;
+mod reservations;
+mod routing;
+mod scenarios;
+mod situations;
+mod support;
 mod trace;

@@ -1,0 +1,120 @@
+//! Queue mappings, and queues that are created on demand.
+
+use heddle_core::{Name, RefusalKind};
+
+use crate::support::*;
+
+const LEGACY: &str = "root.queues=default,users; root.default.capacity=50; root.users.capacity=50;
+    root.users.auto-create-child-queue.enabled=true; root.users.leaf-queue-template.capacity=50;
+    queue-mappings=u:%user:users.%user;";
+const FLEXIBLE: &str =
+    "root.queues=default; root.default.capacity=1w; root.auto-queue-creation-v2.enabled=true;";
+
+fn queue_of(c: &mut Cluster, user: &str, queue: &str) -> Name {
+    let app = c.unmanaged(user, queue);
+    c.app(app).queue.clone()
+}
+
+#[test]
+fn the_first_mapping_that_matches_wins() {
+    let mut c = Cluster::new(&format!("{HALVES} queue-mappings=u:ann:a,g:data:b,u:%user:a"));
+    let queues = ["ann:data", "bob:staff,data", "cat"].map(|user| queue_of(&mut c, user, ""));
+    assert_eq!(queues, ["root.a", "root.b", "root.a"]);
+}
+
+#[test]
+fn a_named_queue_outranks_a_mapping_unless_mappings_override() {
+    let mut c = Cluster::new(&format!("{HALVES} queue-mappings=u:ann:a"));
+    assert_eq!(["b", "default"].map(|queue| queue_of(&mut c, "ann", queue)), ["root.b", "root.a"]);
+    c.set("queue-mappings-override.enable=true");
+    assert_eq!(queue_of(&mut c, "ann", "b"), "root.a");
+}
+
+#[test]
+fn a_mapping_can_use_a_group_and_yields_if_there_is_no_such_queue() {
+    let mut c = Cluster::new(&format!(
+        "{HALVES} heddle.default-queue=a;
+         queue-mappings=u:%user:%primary_group,u:%user:%secondary_group"
+    ));
+    let queues = ["ann:b,a", "bob:x,y,b", "cat:x"].map(|user| queue_of(&mut c, user, ""));
+    assert_eq!(queues, ["root.b", "root.b", "root.a"]);
+}
+
+#[test]
+fn only_a_mapping_creates_a_legacy_leaf() {
+    let mut c = Cluster::new(LEGACY);
+    assert_eq!(queue_of(&mut c, "ann.lee", ""), "root.users.ann_dot_lee");
+    let named = c.try_submit("bob", "users.other", |_| {});
+    assert_eq!(named.unwrap_err().kind, RefusalKind::NotFound);
+}
+
+#[test]
+fn a_legacy_leaf_has_its_templates_share_while_that_lasts_and_gives_it_back_when_idle() {
+    let mut c = Cluster::new(LEGACY);
+    c.add(node("n1", 16));
+    let users = ["ann", "bob", "cat"];
+    let apps = users.map(|user| c.unmanaged(user, ""));
+    assert_eq!(users.map(|user| c.guaranteed_gb(user, "")), [4, 4, 0]);
+    c.end(apps[0]);
+    assert_eq!(users.map(|user| c.guaranteed_gb(user, "")), [0, 4, 4]);
+}
+
+#[test]
+fn a_legacy_leaf_that_gains_its_share_starts_what_was_waiting_for_it() {
+    let mut c = Cluster::new(&format!(
+        "{LEGACY} root.users.accessible-node-labels.x.capacity=100;
+         root.users.leaf-queue-template.accessible-node-labels.x.capacity=100"
+    ));
+    c.add(node("n0", 8));
+    c.add_in("x", node("n1", 8));
+    let idle = c.unmanaged("ann", "");
+    let apps = [(); 2].map(|()| c.managed("bob", "", am(1).on("x")));
+    assert_eq!(c.am_host(apps[1]), None);
+    c.end(idle);
+    assert_eq!(c.am_host(apps[1]), Some("n1"));
+}
+
+#[test]
+fn a_flexible_parent_creates_two_levels_on_submission() {
+    let mut c = Cluster::new(FLEXIBLE);
+    c.add(node("n1", 12));
+    for queue in ["root.one", "root.team.x", "root.team.y"] {
+        assert_eq!(queue_of(&mut c, "ann", queue), queue);
+    }
+    assert_eq!(["default", "one", "x", "y"].map(|queue| c.guaranteed_gb(queue, "")), [4, 4, 2, 2]);
+    assert!(c.try_submit("ann", "root.a.b.c", |_| {}).is_err());
+    assert!(c.try_submit("ann", "root.one.below", |_| {}).is_err());
+}
+
+#[test]
+fn a_created_leaf_follows_its_template_as_that_changes() {
+    let key = "root.auto-queue-creation-v2.leaf-template.maximum-capacity";
+    let mut c = Cluster::new(&format!("{FLEXIBLE} {key}=50"));
+    c.add(node("n1", 8));
+    let app = c.job("ann", "root.new", tasks(99, 1));
+    assert_eq!(c.count(app), 4);
+    c.set(&format!("{key}=75"));
+    assert_eq!(c.count(app), 6);
+}
+
+#[test]
+fn a_parent_creates_no_more_than_its_limit() {
+    let mut c = Cluster::new(&format!("{FLEXIBLE} root.auto-queue-creation-v2.max-queues=1"));
+    c.unmanaged("ann", "root.one");
+    assert_eq!(c.try_submit("ann", "root.two", |_| {}).unwrap_err().kind, RefusalKind::Limit);
+    assert!(c.state().queues().at("root.two").is_none());
+}
+
+#[test]
+fn a_created_queue_goes_after_five_idle_minutes_and_its_share_with_it() {
+    let mut c = Cluster::new(FLEXIBLE);
+    c.add(node("n1", 8));
+    let app = c.unmanaged("ann", "root.team.x");
+    c.wait_ms(400_000);
+    c.end(app);
+    c.change_leader();
+    c.wait_ms(299_000);
+    assert_eq!(c.guaranteed_gb("default", ""), 4);
+    c.wait_ms(2_000);
+    assert_eq!(c.guaranteed_gb("default", ""), 8);
+}
