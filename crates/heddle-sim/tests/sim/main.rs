@@ -9,6 +9,7 @@ mod labels;
 mod locality;
 mod ordering;
 mod preemption;
+mod properties;
 mod reservations;
 mod routing;
 mod scenarios;

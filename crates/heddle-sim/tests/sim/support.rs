@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use heddle_core::config::{Caller, Properties, Source};
+use heddle_core::config::{Caller, Config, Properties, Source};
 use heddle_core::explain::Wording;
 use heddle_core::model::{App, AskKey, Node, NodeSpec, NodeState, Place};
 use heddle_core::request::{AskRequest, Request, Submission};
@@ -45,6 +45,12 @@ pub(crate) fn source(text: &str) -> Source {
         queues.extend(heddle_config::default_queues());
     }
     Source { settings: properties(ROOMY), queues }
+}
+
+pub(crate) fn checked(text: &str) -> Config {
+    let report = heddle_config::check(source(text), None);
+    assert_eq!(report.errors, []);
+    report.config.unwrap()
 }
 
 /// `user`, or `user:group,group`.
@@ -121,9 +127,12 @@ pub(crate) struct Cluster(Simulation);
 impl Cluster {
     /// With only `root.default`, unless `config` has queues.
     pub(crate) fn new(config: &str) -> Self {
-        let report = heddle_config::check(source(config), None);
-        assert_eq!(report.errors, []);
-        Self(Simulation::new(report.config.unwrap()))
+        Self(Simulation::new(checked(config)))
+    }
+
+    /// The same, keeping its log.
+    pub(crate) fn logged(config: &str) -> Self {
+        Self(Simulation::with_log(checked(config)))
     }
 
     pub(crate) fn try_set(&mut self, changes: &str) -> Result<(), Refusal> {

@@ -1,0 +1,165 @@
+//! A follower that judges each of the leader's decisions before it applies it.
+//!
+//! It counts use from the containers themselves, so a fault in the books cannot hide from it.
+
+use heddle_core::command::{Command, Entry, Placement, Step};
+use heddle_core::explain::Blocker;
+use heddle_core::model::{App, Container, Node};
+use heddle_core::{Name, Partition, Planner, Queue, Resources, State};
+
+pub(super) type Verdict = Result<(), String>;
+
+macro_rules! require {
+    ($holds:expr, $($fault:tt)*) => {
+        if !$holds {
+            return Err(format!($($fault)*));
+        }
+    };
+}
+
+/// Counts of the decisions that were judged.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Seen {
+    pub placed: usize,
+    pub borrowed: usize,
+    pub fallen_back: usize,
+    pub reserved: usize,
+    pub preempted: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Inspector {
+    state: State,
+    now_ms: u64,
+}
+
+impl Inspector {
+    pub(super) fn follow(&mut self, log: Vec<Entry>, seen: &mut Seen) -> Verdict {
+        for entry in log {
+            // A round is always the first proposal of its entry.
+            if let Some(Command::Round(steps)) = entry.proposals.first().map(|p| &p.command) {
+                let mut state = self.state.clone();
+                for step in steps {
+                    judge(&state, step, seen).map_err(|fault| format!("{step:?} {fault}"))?;
+                    let proposals = vec![Command::Round(vec![step.clone()]).into()];
+                    state.apply(entry.term, Entry { proposals, ..entry });
+                }
+            }
+            self.now_ms = entry.now_ms;
+            self.state.apply(entry.term, entry);
+        }
+        Ok(())
+    }
+
+    /// The leader may have been through snapshots, which the inspector never is.
+    pub(super) fn agrees_with(&self, leader: &State) -> Verdict {
+        if let Some(fault) = leader.audit().pop() {
+            return Err(fault);
+        }
+        for partition in leader.labels().partitions() {
+            for queue in leader.queues().iter() {
+                let booked = leader.queue_figures(queue.ix, &partition).usage.used;
+                let counted = running(&self.state, queue, &partition)
+                    + reserved(&self.state, queue, &partition);
+                require!(booked == counted, "the books do not add up for {}", queue.path);
+            }
+        }
+        require!(leader.stored() == self.state.stored(), "the replicas have diverged");
+        Ok(())
+    }
+
+    /// To be asked once every delay has run out.
+    pub(super) fn finds_nothing_placeable(&self) -> Verdict {
+        let state = &self.state;
+        for app in state.live_apps() {
+            for cause in state.explain(app).flat_map(|waiting| waiting.causes) {
+                let blocker = cause.blocker;
+                require!(
+                    !matches!(
+                        blocker,
+                        Blocker::Nothing | Blocker::LocalityDelay | Blocker::BorrowDelay
+                    ),
+                    "{} waits for {:?} though it could be placed: {blocker:?}",
+                    app.id,
+                    cause.partition
+                );
+            }
+        }
+        // A new leader has nothing asleep in its indexes.
+        let steps = Planner::default().plan(state, Default::default(), self.now_ms).steps;
+        let overlooked =
+            steps.iter().find(|step| matches!(step, Step::Place(_) | Step::Activate(_)));
+        require!(overlooked.is_none(), "a new leader finds {overlooked:?}");
+        Ok(())
+    }
+}
+
+fn judge(state: &State, step: &Step, seen: &mut Seen) -> Verdict {
+    match step {
+        Step::Place(placement) => judge_placement(state, placement, seen)?,
+        Step::Reserve { .. } => seen.reserved += 1,
+        Step::Preempt(victim) => {
+            seen.preempted += 1;
+            let node = state.container(*victim).and_then(|victim| state.node(victim.node));
+            let reservation = node.and_then(|node| node.reservation.as_ref());
+            require!(reservation.is_some_and(|r| r.victims.contains(victim)), "was not announced");
+        }
+        Step::Activate(_) | Step::Unreserve { .. } => {}
+    }
+    Ok(())
+}
+
+fn judge_placement(state: &State, placement: &Placement, seen: &mut Seen) -> Verdict {
+    let app = state.live_app(placement.attempt.app).ok_or("is for no application")?;
+    let ask = app.attempt.asks.get(&placement.key).filter(|ask| ask.count > 0);
+    let ask = ask.filter(|_| app.attempt.activated).ok_or("was not asked for")?;
+    let node = state.node(placement.node).filter(|node| node.is_active());
+    let node = node.ok_or("is on a node that takes no work")?;
+    let (partition, calculator) = (node.partition(), state.settings().calculator);
+
+    let is_here = |_: &App, other: &Node| other.key == node.key;
+    require!(calculator.fits(ask.size, node.total - sum(state, is_here)), "overfills its node");
+    let is_listed = |place: &Name| place == node.host() || *place == node.spec.rack;
+    require!(!app.attempt.blacklist.iter().any(is_listed), "is on a blacklisted node");
+    require!(!ask.strict || ask.places.keys().any(is_listed), "strays from its hosts and racks");
+
+    seen.placed += 1;
+    if !ask.label.names(partition) {
+        seen.borrowed += 1;
+        let may_borrow = ask.label.is_unlabelled() && state.labels().lends(partition);
+        require!(may_borrow, "enters a partition that was not asked for");
+        return Ok(());
+    }
+    seen.fallen_back += usize::from(ask.label.first() != partition);
+    let leaf = state.queues().at(&app.queue).ok_or("is in no queue")?;
+    require!(leaf.config.access.allows(partition), "enters a partition without access");
+    for queue in state.queues().lineage(leaf.ix) {
+        let maximum = state.queue_figures(queue.ix, partition).entitlement.maximum;
+        let room = maximum - running(state, queue, partition);
+        require!(calculator.fits(ask.size, room), "takes {} past its maximum", queue.path);
+    }
+    Ok(())
+}
+
+fn running(state: &State, queue: &Queue, partition: &Partition) -> Resources {
+    sum(state, |app, node| is_under(app, queue) && node.partition() == partition)
+}
+
+fn reserved(state: &State, queue: &Queue, partition: &Partition) -> Resources {
+    let nodes = state.nodes().filter(|node| node.partition() == partition);
+    let is_queues = |app| state.live_app(app).is_some_and(|app| is_under(app, queue));
+    nodes.flat_map(|node| &node.reservation).filter(|r| is_queues(r.app)).map(|r| r.held()).sum()
+}
+
+fn sum(state: &State, counts: impl Fn(&App, &Node) -> bool) -> Resources {
+    let counts = |app, container: &Container| counts(app, state.node(container.node).unwrap());
+    let containers =
+        state.live_apps().flat_map(|app| app.containers.values().map(move |c| (app, c)));
+    containers.filter(|(app, container)| counts(app, container)).map(|(_, c)| c.size).sum()
+}
+
+fn is_under(app: &App, queue: &Queue) -> bool {
+    app.queue
+        .strip_prefix(&*queue.path)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
