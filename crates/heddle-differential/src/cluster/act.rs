@@ -1,0 +1,190 @@
+//! Taking a scenario's steps.
+
+use anyhow::{Context, Result};
+use heddle_ipc::{Client, Login};
+use heddle_yarn_proto::*;
+use tokio::net::TcpListener;
+
+use super::{App, CLIENT, Cluster, Node, find_node, node_id, remote_class};
+use crate::fake::{NodeManager, resource};
+use crate::scenario::{self, Action, Ask, Location, Submit};
+use crate::site::Port;
+
+impl Cluster<'_> {
+    /// Returns the short name of the exception that refused the step, if one did.
+    pub(crate) async fn act(&mut self, action: &Action) -> Result<Option<String>> {
+        let outcome = match action {
+            Action::AddLabel { name, exclusive } => self.add_label(name, *exclusive).await,
+            Action::SetLabel { node, label } => self.set_label(node, label).await,
+            Action::AddNode(node) => self.add_node(node).await,
+            Action::RemoveNode { id } => self.remove_node(id).await,
+            Action::Submit(submit) => self.submit(submit).await,
+            Action::Ask(ask) => self.ask(ask).await,
+            Action::Complete { app, count } => self.complete(app, *count).await,
+            Action::Finish { app } => self.finish(app).await,
+            Action::Configure(changes) => self.configure(changes).await,
+            Action::Expect(_) => Ok(()),
+        };
+        let Err(error) = outcome else { return Ok(None) };
+        match remote_class(&error) {
+            Some(class) => Ok(class.rsplit('.').next().map(String::from)),
+            None => Err(error),
+        }
+    }
+
+    async fn add_label(&self, name: &str, exclusive: bool) -> Result<()> {
+        let request = AddToClusterNodeLabelsRequestProto {
+            deprecated_node_labels: vec![name.into()],
+            node_labels: vec![NodeLabelProto {
+                name: Some(name.into()),
+                is_exclusive: Some(exclusive),
+            }],
+        };
+        Ok(self.admin.call("addToClusterNodeLabels", &request).await?)
+    }
+
+    async fn set_label(&self, node: &str, label: &str) -> Result<()> {
+        let mapping = NodeIdToLabelsProto {
+            node_id: Some(node_id(self.site.node(node)?)),
+            node_labels: Vec::from_iter((!label.is_empty()).then(|| label.into())),
+        };
+        let request =
+            ReplaceLabelsOnNodeRequestProto { node_to_labels: vec![mapping], ..Default::default() };
+        Ok(self.admin.call("replaceLabelsOnNodes", &request).await?)
+    }
+
+    async fn add_node(&mut self, node: &scenario::Node) -> Result<()> {
+        // Mapped first, so that the node never has another label.
+        if let Some(label) = &node.label {
+            self.set_label(&node.id, label).await?;
+        }
+        let listener = TcpListener::bind(self.site.node(&node.id)?).await?;
+        let (tracker, capacity) =
+            (self.site.address(Port::Tracker), resource(node.memory_mb, node.vcores));
+        let manager = NodeManager::register(&tracker, listener, capacity.clone()).await?;
+        self.nodes.push(Node { name: node.id.clone(), manager, capacity });
+        Ok(())
+    }
+
+    async fn remove_node(&mut self, name: &str) -> Result<()> {
+        let index = self.nodes.iter().position(|node| node.name == name);
+        let node = self.nodes.remove(index.with_context(|| format!("{name} was never added"))?);
+        for app in self.apps.values_mut() {
+            app.master.take_if(|running| running.node == *node.manager.id());
+        }
+        node.manager.unregister().await
+    }
+
+    async fn submit(
+        &mut self,
+        Submit { app, user, queue, label, priority, am }: &Submit,
+    ) -> Result<()> {
+        let address = self.site.address(Port::Client);
+        let client = Client::connect(&address, CLIENT, Login::User(user.clone())).await?;
+        let new: GetNewApplicationResponseProto = client.call("getNewApplication", &()).await?;
+        let id = new.application_id.context("a new application has no id")?;
+        let size = resource(am.memory_mb, am.vcores);
+        let context = ApplicationSubmissionContextProto {
+            application_id: Some(id),
+            application_name: Some(app.clone()),
+            queue: Some(queue.clone()),
+            priority: priority.map(|priority| PriorityProto { priority: Some(priority) }),
+            node_label_expression: label.clone(),
+            am_container_resource_request: self.requests(0, 1, size, &am.label, &am.requests)?,
+            am_container_spec: Some(ContainerLaunchContextProto {
+                command: vec!["true".into()],
+                ..Default::default()
+            }),
+            ..Default::default()
+        };
+        let request =
+            SubmitApplicationRequestProto { application_submission_context: Some(context) };
+        let SubmitApplicationResponseProto {} = client.call("submitApplication", &request).await?;
+        self.apps
+            .insert(app.clone(), App { id, state: YarnApplicationStateProto::New, master: None });
+        Ok(())
+    }
+
+    /// A master that is not running asks for nothing, which shows in its application's figures.
+    async fn ask(&mut self, ask: &Ask) -> Result<()> {
+        let size = resource(ask.memory_mb, ask.vcores);
+        let requests = self.requests(ask.priority, ask.count, size, &ask.label, &ask.requests)?;
+        match self.apps.get_mut(&ask.app).and_then(|app| app.master.as_mut()) {
+            Some(running) => running.allocate(&self.nodes, requests, Vec::new()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// One task exits. Several are released in one call, so that all their room is freed at once.
+    async fn complete(&mut self, app: &str, count: usize) -> Result<()> {
+        let Some(running) = self.apps.get_mut(app).and_then(|app| app.master.as_mut()) else {
+            return Ok(());
+        };
+        let tasks = running.master.tasks();
+        match &tasks[..count.min(tasks.len())] {
+            [task] => {
+                let node = find_node(&self.nodes, task.node_id.as_ref())?;
+                node.manager.exit(&task.id.unwrap_or_default(), 0);
+                Ok(())
+            }
+            oldest => {
+                let release = oldest.iter().filter_map(|task| task.id).collect();
+                running.allocate(&self.nodes, Vec::new(), release).await
+            }
+        }
+    }
+
+    /// The master unregisters and exits. Stock then frees its container a moment before the tasks',
+    /// so while anything waits for room the application is killed, which frees everything at once.
+    async fn finish(&mut self, name: &str) -> Result<()> {
+        let has_demand = self.has_demand();
+        let Some(app) = self.apps.get_mut(name) else { return Ok(()) };
+        if let Some(running) = app.master.take().filter(|_| !has_demand) {
+            while !running.master.unregister().await? {}
+            find_node(&self.nodes, Some(&running.node))?.manager.exit(&running.container, 0);
+            return Ok(());
+        }
+        let request =
+            KillApplicationRequestProto { application_id: Some(app.id), diagnostics: None };
+        let _: KillApplicationResponseProto =
+            self.client.call("forceKillApplication", &request).await?;
+        Ok(())
+    }
+
+    async fn configure(&mut self, changes: &scenario::Properties) -> Result<()> {
+        let mut properties = self.properties.clone();
+        properties.extend(changes.clone());
+        properties.retain(|_, value| !value.is_empty());
+        self.site.configure(&properties)?;
+        let RefreshQueuesResponseProto {} = self.admin.call("refreshQueues", &()).await?;
+        self.properties = properties;
+        Ok(())
+    }
+
+    /// One request for each location. Only the one for `*` carries the label.
+    fn requests(
+        &self,
+        priority: i32,
+        count: i32,
+        size: ResourceProto,
+        label: &Option<String>,
+        locations: &[Location],
+    ) -> Result<Vec<ResourceRequestProto>> {
+        let request = |Location { location, relax }: &Location| {
+            let is_host = location != "*" && !location.starts_with('/');
+            let name =
+                if is_host { self.site.node(location)?.ip().to_string() } else { location.clone() };
+            Ok(ResourceRequestProto {
+                priority: Some(PriorityProto { priority: Some(priority) }),
+                resource_name: Some(name),
+                capability: Some(size.clone()),
+                num_containers: Some(count),
+                relax_locality: Some(*relax),
+                node_label_expression: label.clone().filter(|_| location == "*"),
+                ..Default::default()
+            })
+        };
+        let anywhere = [Location { location: "*".into(), relax: true }];
+        if locations.is_empty() { &anywhere } else { locations }.iter().map(request).collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! Plays scenarios over Hadoop IPC against a stock ResourceManager and against Heddle, and compares
+//! what they do. `docs/differential.md` describes the method.
+
+mod cluster;
+mod difference;
+pub mod fake;
+mod heddle;
+mod observation;
+mod random;
+mod scenario;
+mod site;
+mod stock;
+
+pub use difference::Difference;
+pub use heddle::play_heddle;
+pub use observation::{Figure, Transcript};
+pub use scenario::Scenario;
+pub use site::Site;
+pub use stock::Stock;
