@@ -1,0 +1,47 @@
+"""The same scenarios against a stock ResourceManager and Heddle: see docs/differential.md."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from support import jvm
+from support.managers import HEDDLE
+from support.process import Process
+
+REPOSITORY = jvm.SUITE.parent.parent
+KNOWN = jvm.SUITE / "known-differences.txt"
+DRIVER = Path(HEDDLE).with_name("heddle-differential")
+SEEDS = os.environ.get("HEDDLE_SEEDS", "0..12")
+
+pytestmark = pytest.mark.heddle_only
+
+
+def play(work, *what):
+    """Returns how many scenarios were compared."""
+    stock = jvm.hadoop_command(work, "StockResourceManagers")
+    flags = ["--heddle", HEDDLE, "--known", KNOWN, "--work", work / "scenarios"]
+    driver = Process([DRIVER, *what, *flags, "--", *stock], work / "log", jvm.environment(work))
+    try:
+        return len(re.findall(r"^ok ", driver.succeed(), re.MULTILINE))
+    finally:
+        driver.kill()
+
+
+@pytest.mark.parametrize("folder", ["tests/cases", "crates/heddle-differential/stories"])
+def test_written_scenarios_differ_only_as_listed(tmp_path, folder):
+    files = sorted((REPOSITORY / folder).glob("*.json"))
+    assert play(tmp_path, *files) == len(files) > 0
+
+
+def test_random_scenarios_differ_only_as_listed(tmp_path):
+    first, end = map(int, SEEDS.split(".."))
+    assert play(tmp_path, "--seeds", SEEDS) == end - first
+
+
+def test_the_manual_has_a_row_for_each_listed_difference():
+    listed = set(re.findall(r"^\[(.+)\]$", KNOWN.read_text(), re.MULTILINE))
+    manual = (REPOSITORY / "docs/differences.md").read_text()
+    assert listed
+    assert listed <= set(re.findall(r"^\| (.+?) \|", manual, re.MULTILINE))
