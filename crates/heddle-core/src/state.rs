@@ -80,6 +80,8 @@ pub struct Changes {
     pub demand: FxHashSet<AppId>,
     /// Leaves whose set of applications or active users changed.
     pub leaves: FxHashSet<QueueIx>,
+    /// Partitions that a node has left, taking its containers' charges with it.
+    pub vacated: FxHashSet<Partition>,
     /// Nodes with something new to start or kill.
     pub orders: FxHashSet<NodeKey>,
     /// Applications with news for their AM.
@@ -95,6 +97,7 @@ impl Changes {
         self.nodes.extend(other.nodes);
         self.demand.extend(other.demand);
         self.leaves.extend(other.leaves);
+        self.vacated.extend(other.vacated);
     }
 }
 

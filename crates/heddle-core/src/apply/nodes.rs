@@ -183,6 +183,7 @@ impl State {
                 self.books.post_used(app, &from, size, Sign::Minus);
                 self.books.post_used(app, &to, size, Sign::Plus);
             }
+            self.changes.vacated.insert(from);
         }
         self.edit_node(key, |node| node.label = label);
     }

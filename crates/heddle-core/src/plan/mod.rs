@@ -168,6 +168,8 @@ impl Planner {
                 self.reserved.entry(node.partition().clone()).or_default().insert(key);
             }
         }
+        // The index does not list a draining node, whose containers count all the same.
+        self.awake.own.extend(stale.vacated.drain());
         stale.demand.extend(self.demand.due(now));
         for &app in &stale.demand {
             self.demand.refresh(state, app, now, &mut self.awake);

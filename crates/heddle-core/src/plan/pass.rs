@@ -218,9 +218,11 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
                 return Served::NotThisAsk;
             }
             if self.tally.check_queue(leaf, claim.size).is_err() {
-                let withholds = self.tally.withhold(leaf, claim.size);
-                let holdup = Holdup { app: turn.app, key: turn.key, size: claim.size, withholds };
-                self.round.holdups.insert((self.partition.clone(), leaf), holdup);
+                // A second pass finds the room already withheld.
+                self.round.holdups.entry((self.partition.clone(), leaf)).or_insert_with(|| {
+                    let withholds = self.tally.withhold(leaf, claim.size);
+                    Holdup { app: turn.app, key: turn.key, size: claim.size, withholds }
+                });
                 return Served::NotThisLeaf;
             }
         }

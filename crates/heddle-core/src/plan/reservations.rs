@@ -82,7 +82,10 @@ impl<'s> Round<'s, '_> {
                 if self.now < due {
                     return Some(due);
                 }
-                if !self.kill_victims(running, claim, reservation, left, free) {
+                // A large victim frees room for more containers than the claimant may be owed.
+                let mut counts = (1..=left).rev();
+                if !counts.any(|count| self.kill_victims(running, claim, reservation, count, free))
+                {
                     self.unreserve(claim, node.key, left);
                 }
             }

@@ -163,3 +163,16 @@ fn a_lost_grant_does_not_revive_an_ask_that_was_withdrawn() {
     c.stop_node(&id("n2")).unwrap();
     assert_eq!(c.app(app).attempt.waiting().count(), 0);
 }
+
+#[test]
+fn relabelling_a_draining_node_frees_the_limits_that_its_containers_filled() {
+    let mut c = Cluster::new(&format!("{HALVES} root.a.maximum-capacity=50"));
+    c.label("x");
+    c.add(node("n1", 8));
+    let app = c.job("ann", "a", tasks(6, 1));
+    c.drain("n1", None);
+    c.add(node("n2", 4));
+    assert_eq!(c.count(app), 4);
+    c.map("n1", "x");
+    assert_eq!(c.count(app), 6);
+}

@@ -306,3 +306,13 @@ fn one_cycle_takes_no_more_than_its_share() {
         assert_eq!(warned(&c, hog), first_cycle, "{limit}");
     }
 }
+
+#[test]
+fn a_large_victim_is_killed_though_it_frees_more_than_is_owed() {
+    let mut c = cluster("root.a.capacity=25; root.b.capacity=75");
+    c.add(node("n1", 8));
+    let hog = c.job("bob", "b", tasks(1, 8));
+    let starved = c.job("ann", "a", tasks(4, 1));
+    c.settle().unwrap();
+    assert_eq!([c.count(starved), preempted(&c, hog)], [4, 1]);
+}

@@ -7,17 +7,20 @@ mod inspector;
 mod teeth;
 mod trees;
 
-use std::ops::Range;
-
 use self::events::World;
 use self::inspector::{Inspector, Seen};
 
 const EVENTS: usize = 120;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return 0..150 };
+/// Seeds that reach a corner which the first hundred miss.
+const RARE: &[u64] = &[166, 332, 374];
+
+fn seeds() -> Vec<u64> {
+    let Ok(text) = std::env::var("HEDDLE_SEEDS") else {
+        return (0..100).chain(RARE.iter().copied()).collect();
+    };
     let (first, end) = text.split_once("..").expect("a range, as in 0..150");
-    first.parse().unwrap()..end.parse().unwrap()
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
 }
 
 fn play(seed: u64, seen: &mut Seen) -> Result<(), String> {
@@ -28,7 +31,8 @@ fn play(seed: u64, seen: &mut Seen) -> Result<(), String> {
             // Otherwise the next event races the round that is due.
             let rests = number == EVENTS || world.random.u8(..3) == 0;
             if rests {
-                world.cluster.settle().map_err(|restless| restless.to_string())?;
+                let settled = world.cluster.settle();
+                settled.map_err(|restless| format!("{restless}{}", last_entries(&mut world)))?;
             }
             inspector.follow(world.cluster.take_log(), seen)?;
             inspector.agrees_with(world.cluster.state())?;
@@ -39,17 +43,23 @@ fn play(seed: u64, seen: &mut Seen) -> Result<(), String> {
     Ok(())
 }
 
+fn last_entries(world: &mut World) -> String {
+    let log = world.cluster.take_log();
+    log[log.len() - 6..].iter().map(|entry| format!("\n  {entry:?}")).collect()
+}
+
 #[test]
 fn every_invariant_holds_whatever_happens() {
     let mut seen = Seen::default();
     let faults: Vec<_> = seeds()
+        .into_iter()
         .filter_map(|seed| Some(format!("seed {seed}, {}", play(seed, &mut seen).err()?)))
         .collect();
     assert!(faults.is_empty(), "{} seeds failed:\n{}", faults.len(), faults.join("\n"));
 
     // The seeds must reach the scheduler's corners, or the above says little.
     let Seen { placed, borrowed, fallen_back, reserved, preempted } = seen;
-    let runs = seeds().count();
+    let runs = seeds().len();
     assert!(placed > 30 * runs, "{seen:?}");
     assert!([borrowed, fallen_back, reserved, preempted].iter().all(|n| n * 4 > runs), "{seen:?}");
 }

@@ -37,14 +37,14 @@ impl Args {
     fn locate(self, context: &Context) -> Result<(ClusterFile, Replica, Option<HadoopSite>)> {
         let folder = self.hadoop_conf.or(context.cluster.clone().filter(|path| path.is_dir()));
         let site = folder.map(|folder| HadoopSite::load(&folder)).transpose()?;
-        let file = match &site {
-            Some(site) => site.cluster.clone(),
-            None => context.cluster_file()?,
-        };
         let id = match (&self.id, &site) {
             (Some(id), _) => id,
             (None, Some(site)) => site.own_id()?,
             (None, None) => bail!(Usage("name this replica with --id".into())),
+        };
+        let file = match &site {
+            Some(site) => site.cluster.clone(),
+            None => context.cluster_file()?,
         };
         let mut replica = file.replica(id)?.clone();
         if let Some(data_dir) = self.data_dir {
