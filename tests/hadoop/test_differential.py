@@ -1,4 +1,4 @@
-"""The same scenarios against a stock ResourceManager and Heddle: see docs/differential.md."""
+"""The same scenarios against a stock ResourceManager and Heddle: see docs/differences.md."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from support.process import Process
 REPOSITORY = jvm.SUITE.parent.parent
 KNOWN = jvm.SUITE / "known-differences.txt"
 DRIVER = Path(HEDDLE).with_name("heddle-differential")
-SEEDS = os.environ.get("HEDDLE_SEEDS", "0..12")
+SEEDS = os.environ.get("HEDDLE_SEEDS", "0..24")
 
 pytestmark = pytest.mark.heddle_only
 

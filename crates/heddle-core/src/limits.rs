@@ -109,9 +109,11 @@ impl<'s> Tally<'s> {
         }
     }
 
+    /// As in stock YARN, an AM that is not yet activated counts as an ask of a user who runs another.
     fn is_active(&self, leaf: QueueIx, user: &Name) -> bool {
-        let asking = self.state.books.leaf_users(leaf).get(user).map_or(0, |apps| apps.asking);
-        asking > self.satisfied.get(&(leaf, user.clone())).copied().unwrap_or(0)
+        let satisfied = self.satisfied.get(&(leaf, user.clone())).copied().unwrap_or(0);
+        let apps = self.state.books.leaf_users(leaf).get(user);
+        apps.is_some_and(|apps| apps.asking > satisfied || (apps.active > 0 && apps.waiting > 0))
     }
 
     pub(crate) fn dominant_share(&self, used: Resources) -> f64 {
@@ -262,7 +264,7 @@ impl<'s> Tally<'s> {
         let config = &self.state.queues()[leaf].config;
         let portion = config.user_limit_factor.map_or(Fraction::ONE, |factor| {
             let users = self.state.books.leaf_users(leaf).values();
-            let competing = users.filter(|apps| apps.asking > 0 || apps.active == 0).count();
+            let competing = users.filter(|apps| apps.asking > 0 || apps.waiting > 0).count();
             let even = Fraction::new(1, competing.max(1) as u64).max(config.minimum_user_limit);
             even.times(config.user_weight(user)).min(Fraction::ONE).times(factor)
         });
@@ -272,7 +274,12 @@ impl<'s> Tally<'s> {
 
     fn am_share(&self, leaf: QueueIx, of: Resources, portion: Fraction) -> Resources {
         let share = self.state.queues()[leaf].config.am_fraction_in(&self.partition).times(portion);
-        of.map(|amount| share.round_of(amount)).round_up(self.step)
+        // Stock's two calculators round differently.
+        let rounded = of.map(|amount| match self.calculator {
+            Calculator::Memory => share.round_of(amount),
+            Calculator::Dominant => share.ceil_of(amount),
+        });
+        rounded.round_up(self.step)
     }
 
     /// An AM is activated against its first choice of partition. To fall back on this one, it must

@@ -82,10 +82,7 @@ impl Player<'_> {
         let Action::Expect(expect) = &step.action else {
             let refusal = self.cluster.act(&step.action).await?;
             let observation = self.settle(refusal, wanted).await?;
-            let failed =
-                |app| observation.get(&Figure::new(app, "state")).is_some_and(|s| s == "FAILED");
-            let refused = observation.contains_key(&Figure::refusal())
-                || matches!(&step.action, Action::Submit(submit) if failed(&submit.app));
+            let refused = observation.contains_key(&Figure::refusal());
             ensure!(refused || !step.refused, "it was accepted, but `refused` is true");
             return Ok(observation);
         };

@@ -1,5 +1,5 @@
 //! Plays scenarios over Hadoop IPC against a stock ResourceManager and against Heddle, and compares
-//! what they do. `docs/differential.md` describes the method.
+//! what they do. `docs/differences.md` describes the method.
 
 mod cluster;
 mod difference;

@@ -56,7 +56,7 @@ def environment(conf: Path) -> dict[str, str]:
     }
 
 
-def hadoop_command(conf: Path, main_class: str, *args: object) -> list[str]:
+def hadoop_command(conf: Path | str, main_class: str, *args: object) -> list[str]:
     """A `main_class` without a package is one of the suite's own programs."""
     own = [] if "." in main_class else [program(main_class)]
     classpath = os.pathsep.join(map(str, [HADOOP_CLASSPATH, conf, *own]))

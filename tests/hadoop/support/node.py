@@ -36,7 +36,9 @@ class Node:
         }
         root.mkdir()
         main = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
-        command = jvm.hadoop_command(conf, main, *site.options({**own, **settings}))
+        # Its providers of labels and attributes read the file again, and never see its options.
+        site.extend(conf / "yarn-site.xml", root / "yarn-site.xml", settings)
+        command = jvm.hadoop_command(f"{root}:{conf}", main, *site.options({**own, **settings}))
         self.process = Process(command, root / "nodemanager.log", environment)
 
     def await_registration(self) -> None:

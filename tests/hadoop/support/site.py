@@ -48,6 +48,12 @@ def write(path: Path, settings: Settings) -> None:
     ElementTree.ElementTree(root).write(path)
 
 
+def extend(original: Path, copy: Path, settings: Settings) -> None:
+    entries = ElementTree.parse(original).getroot()
+    held = {entry.findtext("name", ""): entry.findtext("value") for entry in entries}
+    write(copy, {**held, **settings})
+
+
 def write_queues(conf: Path, queues: Settings) -> None:
     """Keys are given without the scheduler's prefix."""
     whole = {f"yarn.scheduler.capacity.{key}": value for key, value in queues.items()}

@@ -1,7 +1,7 @@
 //! Taking a scenario's steps.
 
-use anyhow::{Context, Result};
-use heddle_ipc::{Client, Login};
+use anyhow::{Context, Result, bail};
+use heddle_ipc::{Client, ClientError, Exception, Login};
 use heddle_yarn_proto::*;
 use tokio::net::TcpListener;
 
@@ -9,6 +9,8 @@ use super::{App, CLIENT, Cluster, Node, find_node, node_id, remote_class};
 use crate::fake::{NodeManager, resource};
 use crate::scenario::{self, Action, Ask, Location, Submit};
 use crate::site::Port;
+
+const YARN_EXCEPTION: &str = "org.apache.hadoop.yarn.exceptions.YarnException";
 
 impl Cluster<'_> {
     /// Returns the short name of the exception that refused the step, if one did.
@@ -100,8 +102,8 @@ impl Cluster<'_> {
         let request =
             SubmitApplicationRequestProto { application_submission_context: Some(context) };
         let SubmitApplicationResponseProto {} = client.call("submitApplication", &request).await?;
-        self.apps
-            .insert(app.clone(), App { id, state: YarnApplicationStateProto::New, master: None });
+        let state = await_acceptance(&client, id).await?;
+        self.apps.insert(app.clone(), App { id, state, master: None });
         Ok(())
     }
 
@@ -186,5 +188,26 @@ impl Cluster<'_> {
         };
         let anywhere = [Location { location: "*".into(), relax: true }];
         if locations.is_empty() { &anywhere } else { locations }.iter().map(request).collect()
+    }
+}
+
+/// As `YarnClient` does, this makes an exception of a submission that fails instead of being accepted.
+async fn await_acceptance(
+    client: &Client,
+    id: ApplicationIdProto,
+) -> Result<YarnApplicationStateProto> {
+    use YarnApplicationStateProto::{Failed, New, NewSaving, Submitted};
+    let request = GetApplicationReportRequestProto { application_id: Some(id) };
+    loop {
+        let reply: GetApplicationReportResponseProto =
+            client.call("getApplicationReport", &request).await?;
+        let report = reply.application_report.unwrap_or_default();
+        match report.yarn_application_state() {
+            New | NewSaving | Submitted => {}
+            Failed => {
+                bail!(ClientError::Remote(Exception::new(YARN_EXCEPTION, report.diagnostics())))
+            }
+            state => return Ok(state),
+        }
     }
 }

@@ -171,3 +171,22 @@ fn room_kept_for_a_blocked_ask_is_counted_once_however_deep_its_queue() {
     let plain = c.job("cat", "a2", tasks(99, 1));
     assert_eq!(c.count(plain), 16 - 1 - 4);
 }
+
+#[test]
+fn a_user_whose_second_am_waits_counts_among_those_who_ask() {
+    let mut c = Cluster::new("minimum-user-limit-percent=50; maximum-am-resource-percent=0.1");
+    c.add(node("n1", 20));
+    let bobs = c.unmanaged("bob", "default");
+    c.managed("ann", "default", am(1));
+    c.managed("ann", "default", am(1));
+    c.ask(bobs, 1, tasks(99, 1));
+    assert_eq!(c.count(bobs), 11);
+}
+
+#[test]
+fn the_dominant_calculator_rounds_an_am_limit_up() {
+    let mut c = Cluster::new(&format!("{DOMINANT} maximum-am-resource-percent=0.11"));
+    c.add(node("n1", 10));
+    let apps = [(); 3].map(|()| c.managed("ann", "default", am(1)));
+    assert_eq!(apps.map(|app| c.am_host(app)), [Some("n1"), Some("n1"), None]);
+}
