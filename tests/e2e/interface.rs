@@ -123,12 +123,10 @@ async fn dev_takes_unlabelled_workers_and_its_processes_do_not_outlive_its_sigki
 }
 
 #[tokio::test]
+#[ignore = "needs the folder of real files in HEDDLE_CORPUS"]
 async fn dev_runs_a_job_on_the_worker_partition_of_prestos_queue_file() {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../../../shared/configs/08-two-labels-default-expression.capacity-scheduler.xml");
-    if !file.exists() {
-        return eprintln!("skipped: there is no {}", file.display());
-    }
+    let corpus = std::env::var_os("HEDDLE_CORPUS").expect("HEDDLE_CORPUS names the folder");
+    let file = Path::new(&corpus).join("08-two-labels-default-expression.capacity-scheduler.xml");
     let (dir, ports) = (scratch(), Ports::claim());
     let (cli, port) = (Cli::new(dir.path()), ports.base().to_string());
     let (queues, workers) = (file.to_str().unwrap(), "coordinator=1,worker=2");

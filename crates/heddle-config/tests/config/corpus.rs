@@ -1,23 +1,20 @@
 //! Files from real clusters. They are other people's, so they are not part of the project.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use heddle_config::{HadoopSite, check, default_queues, read_xml};
 use heddle_core::config::Source;
 use serde_json::Value;
 
-fn corpus() -> Option<PathBuf> {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join("../shared/configs");
-    if !directory.exists() {
-        eprintln!("skipped: {} does not exist", directory.display());
-    }
-    directory.exists().then_some(directory)
+fn corpus() -> PathBuf {
+    std::env::var_os("HEDDLE_CORPUS").expect("HEDDLE_CORPUS names the folder").into()
 }
 
 #[test]
+#[ignore = "needs the folder of real files in HEDDLE_CORPUS"]
 fn real_files_get_hadoops_verdict_and_leaves() {
-    let Some(directory) = corpus() else { return };
+    let directory = corpus();
     let index = fs::read_to_string(directory.join("index.json")).unwrap();
     for entry in serde_json::from_str::<Vec<Value>>(&index).unwrap() {
         let name = entry["file"].as_str().unwrap();
@@ -37,8 +34,9 @@ fn real_files_get_hadoops_verdict_and_leaves() {
 }
 
 #[test]
+#[ignore = "needs the folder of real files in HEDDLE_CORPUS"]
 fn real_site_files_give_stocks_addresses() {
-    let Some(directory) = corpus() else { return };
+    let directory = corpus();
     let load = |name: &str| {
         let folder = tempfile::tempdir().unwrap();
         for (from, to) in [(name, "yarn-site.xml"), ("01-stock-default", "capacity-scheduler.xml")]

@@ -5,7 +5,7 @@
 use heddle_core::command::{Command, Entry, Placement, Step};
 use heddle_core::explain::Blocker;
 use heddle_core::model::{App, Container, Node};
-use heddle_core::{Name, Partition, Planner, Queue, Resources, State};
+use heddle_core::{AttemptId, Name, Partition, Planner, Queue, Resources, State};
 
 pub(super) type Verdict = Result<(), String>;
 
@@ -98,6 +98,8 @@ fn judge(state: &State, step: &Step, seen: &mut Seen) -> Verdict {
     match step {
         Step::Place(placement) => judge_placement(state, placement, seen)?,
         Step::Reserve { .. } => seen.reserved += 1,
+        // Its AM was the step before, and took it along.
+        Step::Preempt(victim) if !is_live(state, victim.attempt) => {}
         Step::Preempt(victim) => {
             seen.preempted += 1;
             let node = state.container(*victim).and_then(|victim| state.node(victim.node));
@@ -107,6 +109,10 @@ fn judge(state: &State, step: &Step, seen: &mut Seen) -> Verdict {
         Step::Activate(_) | Step::Unreserve { .. } => {}
     }
     Ok(())
+}
+
+fn is_live(state: &State, attempt: AttemptId) -> bool {
+    state.live_app(attempt.app).is_some_and(|app| app.attempt.id() == attempt)
 }
 
 fn judge_placement(state: &State, placement: &Placement, seen: &mut Seen) -> Verdict {

@@ -13,7 +13,7 @@ use self::inspector::{Inspector, Seen};
 const EVENTS: usize = 120;
 
 /// Seeds that reach a corner which the first hundred miss.
-const RARE: &[u64] = &[166, 332, 374];
+const RARE: &[u64] = &[166, 332, 374, 1172];
 
 fn seeds() -> Vec<u64> {
     let Ok(text) = std::env::var("HEDDLE_SEEDS") else {
