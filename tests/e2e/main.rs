@@ -4,15 +4,23 @@
 //! assumes that a leader stays one.
 
 mod agents;
+mod backups;
 mod bad_input;
 mod commands;
 mod configuration;
+mod disks;
+mod drill;
 mod explain;
 mod failover;
 mod interface;
+mod linearizability;
+mod membership;
 mod node_updates;
+mod overload;
 mod preemption;
 mod reads;
 mod restarts;
+mod security;
 mod stories;
 mod support;
+mod upgrade;

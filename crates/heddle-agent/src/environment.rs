@@ -2,6 +2,8 @@
 
 pub(crate) const APPLICATION_ID: &str = "HEDDLE_APPLICATION_ID";
 pub(crate) const ATTEMPT_ID: &str = "HEDDLE_ATTEMPT_ID";
+/// Given to an AM in a cluster that has TLS, as is [`TOKEN`].
+pub(crate) const AUTHORITY: &str = "HEDDLE_AUTHORITY";
 pub(crate) const BIN: &str = "HEDDLE_BIN";
 pub(crate) const CONTAINER_ID: &str = "HEDDLE_CONTAINER_ID";
 pub(crate) const LOG_DIR: &str = "HEDDLE_LOG_DIR";
@@ -12,3 +14,7 @@ pub(crate) const REPLICAS: &str = "HEDDLE_REPLICAS";
 pub(crate) const TASK_INDEX: &str = "HEDDLE_TASK_INDEX";
 /// Given to the shell AM only.
 pub(crate) const TASK_SPEC: &str = "HEDDLE_TASK_SPEC";
+pub(crate) const TOKEN: &str = "HEDDLE_TOKEN";
+
+/// The agent's own, which containers do not inherit.
+pub(crate) const IDENTITY: &str = "HEDDLE_IDENTITY";

@@ -7,6 +7,7 @@ use crate::proto::admin_client::AdminClient;
 use crate::proto::applications_client::ApplicationsClient;
 use crate::proto::masters_client::MastersClient;
 use crate::proto::nodes_client::NodesClient;
+use crate::proto::operations_client::OperationsClient;
 use crate::proto::query_client::QueryClient;
 use crate::transport::MAX_REPLY_BYTES;
 use crate::{Client, Error, proto};
@@ -31,10 +32,10 @@ macro_rules! calls {
                 let wait_ms = MAX_WAIT_MS.min(0 $(+ request.$wait)?);
                 let send = |channel| {
                     let mut stub = $stub::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
-                    let request = request.clone();
+                    let request = self.request(request.clone());
                     async move { stub.$rpc(request).await }
                 };
-                self.replicas.call(self.patience, Duration::from_millis(wait_ms.into()), send).await
+                self.replicas.call(self, Duration::from_millis(wait_ms.into()), send).await
             }
         )*}
     };
@@ -66,6 +67,43 @@ calls! { AdminClient:
     drain_nodes = drain_nodes(DrainNodesRequest) -> Changed, fills request_id;
     /// Returns draining or decommissioned nodes to service.
     recommission_nodes = recommission_nodes(RecommissionNodesRequest) -> Changed, fills request_id;
+}
+
+calls! { OperationsClient:
+    /// The members, as the leader sees them.
+    list_replicas = list_replicas(ListReplicasRequest) -> ListReplicasResponse;
+    /// Adds a running, fresh replica as a learner.
+    add_replica = add_replica(AddReplicaRequest) -> Operated, fills request_id;
+    /// Gives a learner that has caught up a vote.
+    promote_replica = promote_replica(ReplicaRequest) -> Operated, fills request_id;
+    /// Removes a replica, unless that would lose the quorum.
+    remove_replica = remove_replica(ReplicaRequest) -> Operated, fills request_id;
+    /// Passes the lead to a replica.
+    transfer_leader = transfer_leader(ReplicaRequest) -> Operated, fills request_id;
+    /// Lets the cluster write a newer format. This cannot be undone.
+    raise_level = raise_level(RaiseLevelRequest) -> Operated, fills request_id;
+    /// The latest administrative changes.
+    get_audit_trail = get_audit_trail(GetAuditTrailRequest) -> GetAuditTrailResponse;
+}
+
+impl Client {
+    /// The bytes of a backup file. They hold the cluster's token keys and every launch context.
+    pub async fn save_backup(&self) -> Result<Vec<u8>, Error> {
+        let request = proto::SaveBackupRequest { request_id: or_fresh(String::new()) };
+        let send = |channel| {
+            let request = self.request(request.clone());
+            async move { OperationsClient::new(channel).save_backup(request).await }
+        };
+        let (mut chunks, mut file) =
+            (self.replicas.call(self, Duration::ZERO, send).await?, Vec::new());
+        let broken = |status: tonic::Status| {
+            Error::Unavailable(format!("the backup broke off: {}", status.message()))
+        };
+        while let Some(chunk) = chunks.message().await.map_err(broken)? {
+            file.extend(chunk.data);
+        }
+        Ok(file)
+    }
 }
 
 calls! { QueryClient:

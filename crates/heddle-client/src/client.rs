@@ -2,9 +2,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Error;
+use heddle_proto::USER_METADATA;
+use heddle_trust::{AUTHORIZATION, BEARER};
+use tonic::metadata::{MetadataMap, MetadataValue};
+use tonic::{Request, Status};
+
 use crate::failover::Replicas;
 use crate::logs::Agents;
+use crate::{Credentials, Error};
 
 /// Leaves a caller time to report a missing quorum within 10 s.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(8);
@@ -22,15 +27,26 @@ pub struct Client {
     pub(crate) replicas: Arc<Replicas>,
     pub(crate) agents: Arc<Agents>,
     pub(crate) patience: Duration,
+    /// Sent with every call.
+    metadata: MetadataMap,
 }
 
 impl Client {
     /// A client of the replicas at `addresses`, each `host:port`. It connects on first use.
     pub fn new(addresses: impl IntoIterator<Item = impl Into<String>>) -> Result<Self, Error> {
+        Self::with_credentials(addresses, None)
+    }
+
+    /// The same, over TLS if there are credentials.
+    pub fn with_credentials(
+        addresses: impl IntoIterator<Item = impl Into<String>>,
+        credentials: Option<&Credentials>,
+    ) -> Result<Self, Error> {
         Ok(Self {
-            replicas: Arc::new(Replicas::new(addresses.into_iter().map(Into::into))?),
-            agents: Arc::default(),
+            replicas: Arc::new(Replicas::new(addresses.into_iter().map(Into::into), credentials)?),
+            agents: Arc::new(Agents::new(credentials.cloned())),
             patience: DEFAULT_PATIENCE,
+            metadata: MetadataMap::new(),
         })
     }
 
@@ -46,6 +62,27 @@ impl Client {
     pub fn with_patience(mut self, patience: Duration) -> Self {
         self.patience = patience;
         self
+    }
+
+    /// Calls as the AM that was given this token, whatever the client's certificate says.
+    pub fn with_token(mut self, token: &str) -> Result<Self, Error> {
+        let value = MetadataValue::try_from(format!("{BEARER}{token}"));
+        let mut value =
+            value.map_err(|_| Error::Refused(Status::unauthenticated("that is not a token")))?;
+        value.set_sensitive(true);
+        self.metadata.insert(AUTHORIZATION, value);
+        Ok(self)
+    }
+
+    /// Names the caller in the audit trail of a cluster that has no TLS.
+    #[must_use]
+    pub fn with_user(mut self, name: &str) -> Self {
+        self.metadata.insert_bin(USER_METADATA, MetadataValue::from_bytes(name.as_bytes()));
+        self
+    }
+
+    pub(crate) fn request<T>(&self, message: T) -> Request<T> {
+        Request::from_parts(self.metadata.clone(), Default::default(), message)
     }
 }
 

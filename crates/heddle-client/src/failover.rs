@@ -11,9 +11,9 @@ use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 
-use crate::Error;
 use crate::replica::Replica;
 use crate::transport::Failure;
+use crate::{Client, Credentials, Error};
 
 /// The pause after every replica has failed. It doubles with each further round.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -26,8 +26,12 @@ pub(crate) struct Replicas {
 }
 
 impl Replicas {
-    pub(crate) fn new(addresses: impl Iterator<Item = String>) -> Result<Self, Error> {
-        let all = addresses.map(Replica::new).collect::<Result<Vec<_>, _>>()?;
+    pub(crate) fn new(
+        addresses: impl Iterator<Item = String>,
+        credentials: Option<&Credentials>,
+    ) -> Result<Self, Error> {
+        let all =
+            addresses.map(|it| Replica::new(it, credentials)).collect::<Result<Vec<_>, _>>()?;
         if all.is_empty() {
             return Err(Error::Address("no replica's address was given".to_owned()));
         }
@@ -45,14 +49,14 @@ impl Replicas {
     /// answer wins. A replica that was merely slow therefore costs one repeated request.
     pub(crate) async fn call<T, F>(
         &self,
-        patience: Duration,
+        client: &Client,
         long_poll: Duration,
         send: impl Fn(Channel) -> F,
     ) -> Result<T, Error>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
-        let began = Instant::now();
+        let (began, patience) = (Instant::now(), client.patience);
         let mut round = Round::new(self.all.len(), self.preferred.load(Ordering::Relaxed));
         let mut open = FuturesUnordered::new();
         // The latest try and its start, until it fails or seems frozen.
@@ -74,7 +78,7 @@ impl Replicas {
             let frozen = async move {
                 match watched {
                     Some((index, start)) if self.all.len() > 1 => {
-                        self.all[index].until_frozen(start).await;
+                        self.all[index].until_stuck(client, start).await;
                         index
                     }
                     _ => std::future::pending().await,

@@ -25,4 +25,6 @@ pub use client::Client;
 pub use error::Error;
 /// The API's messages, with their generated stubs.
 pub use heddle_proto::v1 as proto;
+/// What a client of a cluster with TLS trusts, and shows.
+pub use heddle_trust::Credentials;
 pub use logs::LogReader;

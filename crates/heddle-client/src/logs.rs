@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use heddle_trust::{Credentials, Role};
 use parking_lot::Mutex;
 use tonic::transport::Channel;
 use tonic::{Status, Streaming};
@@ -17,16 +18,24 @@ const AGENT_DEAD_AFTER: Duration = Duration::from_secs(4);
 const MAX_KEPT_CONNECTIONS: usize = 256;
 
 /// Connections to agents, by address.
-#[derive(Default)]
-pub(crate) struct Agents(Mutex<HashMap<String, Channel>>);
+pub(crate) struct Agents {
+    channels: Mutex<HashMap<String, Channel>>,
+    credentials: Option<Credentials>,
+}
 
 impl Agents {
+    pub(crate) fn new(credentials: Option<Credentials>) -> Self {
+        Self { channels: Mutex::default(), credentials }
+    }
+
     fn channel(&self, address: &str) -> Result<Channel, Error> {
-        let mut channels = self.0.lock();
+        let mut channels = self.channels.lock();
         if let Some(channel) = channels.get(address) {
             return Ok(channel.clone());
         }
-        let channel = transport::endpoint(address, AGENT_DEAD_AFTER)?.connect_lazy();
+        let channel =
+            transport::endpoint(address, AGENT_DEAD_AFTER, self.credentials.as_ref(), Role::Agent)?
+                .connect_lazy();
         if channels.len() >= MAX_KEPT_CONNECTIONS {
             // Open readers keep theirs alive.
             channels.clear();
@@ -48,7 +57,8 @@ impl Client {
     pub async fn read_log(&self, node: &str, request: ReadLogRequest) -> Result<LogReader, Error> {
         let mut logs = LogsClient::new(self.agents.channel(node)?)
             .max_decoding_message_size(transport::MAX_REPLY_BYTES);
-        let chunks = logs.read(request).await.map_err(|status| agent_error(node, status))?;
+        let chunks =
+            logs.read(self.request(request)).await.map_err(|status| agent_error(node, status))?;
         Ok(LogReader { node: node.to_owned(), chunks: chunks.into_inner() })
     }
 }

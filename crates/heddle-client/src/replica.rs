@@ -3,17 +3,20 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use heddle_trust::{Credentials, Role};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 use tonic::transport::{Channel, Endpoint};
 
 use crate::proto::GetStatusRequest;
 use crate::proto::query_client::QueryClient;
-use crate::{Error, transport};
+use crate::{Client, Error, transport};
 
 /// How long a call waits in silence before the replica is probed.
 const PROBE_AFTER: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+/// About when the other replicas elect a new leader.
+const CUT_OFF_AFTER_MS: u64 = 400;
 /// Long, because dropping a connection fails every call on it. Probes do the quick detection.
 const CONNECTION_DEAD_AFTER: Duration = Duration::from_secs(20);
 /// How long a failure outweighs word that the replica leads: its peers may reach it when we cannot.
@@ -31,9 +34,14 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    pub(crate) fn new(address: String) -> Result<Self, Error> {
+    pub(crate) fn new(address: String, credentials: Option<&Credentials>) -> Result<Self, Error> {
         Ok(Self {
-            endpoint: transport::endpoint(&address, CONNECTION_DEAD_AFTER)?,
+            endpoint: transport::endpoint(
+                &address,
+                CONNECTION_DEAD_AFTER,
+                credentials,
+                Role::Replica,
+            )?,
             address,
             channel: OnceLock::new(),
             last_heard: Mutex::new(Instant::now()),
@@ -58,22 +66,27 @@ impl Replica {
         self.last_failed.lock().is_some_and(|failed| failed.elapsed() < SHUNNED_FOR)
     }
 
-    /// Returns once the replica seems frozen. A long poll is silent too, so only an unanswered
-    /// probe counts.
-    pub(crate) async fn until_frozen(&self, since: Instant) {
+    /// Returns once the replica seems frozen, or cut off from its leader. A long poll is silent too,
+    /// so only a probe can tell.
+    pub(crate) async fn until_stuck(&self, client: &Client, since: Instant) {
         loop {
             let quiet_since = since.max(*self.last_heard.lock());
             sleep_until(quiet_since + PROBE_AFTER).await;
             let heard = || *self.last_heard.lock() > quiet_since;
             let probe = async {
                 let _turn = self.probing.lock().await;
-                if !heard() {
-                    // Any outcome will do: a broken connection fails the watched call by itself.
-                    let _ = QueryClient::new(self.channel()).get_status(GetStatusRequest {}).await;
+                if heard() {
+                    return;
+                }
+                let probe = client.request(GetStatusRequest {});
+                // An error will do: a broken connection fails the watched call by itself.
+                let status = QueryClient::new(self.channel()).get_status(probe).await;
+                if !status.is_ok_and(|it| it.get_ref().leader_silence_ms > CUT_OFF_AFTER_MS) {
                     self.note_answer();
                 }
             };
-            if timeout(PROBE_TIMEOUT, probe).await.is_err() && !heard() {
+            let _ = timeout(PROBE_TIMEOUT, probe).await;
+            if !heard() {
                 return;
             }
         }

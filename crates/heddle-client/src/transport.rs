@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::time::Duration;
 
+use heddle_trust::{Credentials, Role};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 
@@ -12,7 +13,12 @@ pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A connection to `address` that is dropped if it has calls but stays silent for `dead_after`.
-pub(crate) fn endpoint(address: &str, dead_after: Duration) -> Result<Endpoint, Error> {
+pub(crate) fn endpoint(
+    address: &str,
+    dead_after: Duration,
+    credentials: Option<&Credentials>,
+    server: Role,
+) -> Result<Endpoint, Error> {
     let invalid =
         || Error::Address(format!("{address:?} is not an address, which looks like host:7401"));
     let (host, port) = address.rsplit_once(':').ok_or_else(invalid)?;
@@ -21,8 +27,11 @@ pub(crate) fn endpoint(address: &str, dead_after: Duration) -> Result<Endpoint, 
     if host.is_empty() || host.contains(['/', '@', '?', '#']) || bare_ipv6 || !has_port {
         return Err(invalid());
     }
-    Ok(Endpoint::from_shared(format!("http://{address}"))
-        .map_err(|_| invalid())?
+    Ok(heddle_trust::endpoint(address, credentials, server)
+        .map_err(|error| match credentials {
+            Some(_) => Error::Address(format!("cannot call {address:?} over TLS: {error}")),
+            None => invalid(),
+        })?
         .tcp_nodelay(true)
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(dead_after / 2)

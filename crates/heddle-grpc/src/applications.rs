@@ -1,12 +1,14 @@
 use heddle_core::command::Outcome;
+use heddle_core::config::Caller;
 use heddle_core::model::{App, Phase};
 use heddle_core::request::{AskRequest, Request as Write, Submission};
-use heddle_core::{Refusal, State};
+use heddle_core::{AppId, Refusal, State};
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::applications_server::Applications;
-use heddle_rm::wall_ms;
+use heddle_rm::{Error, wall_ms};
 use tonic::Request;
 
+use crate::access::Principal;
 use crate::door::{Door, Reply};
 use crate::{decode, encode, reports};
 
@@ -19,6 +21,7 @@ impl Applications for Door {
         request: Request<pb::NewApplicationRequest>,
     ) -> Reply<pb::NewApplicationResponse> {
         self.answer(async {
+            Principal::of(&request).must_be_a_person()?;
             match self
                 .service
                 .write(Write::NewApplication, &request.get_ref().request_id)
@@ -37,16 +40,22 @@ impl Applications for Door {
     }
 
     async fn submit(&self, request: Request<pb::SubmitRequest>) -> Reply<pb::Changed> {
-        self.change("", || Ok(Write::Submit(submission(request.into_inner())?.into()))).await
+        self.change("", async {
+            let caller = Principal::of(&request).acting_as(&request.get_ref().user)?;
+            Ok(Write::Submit(submission(request.into_inner(), caller)?.into()))
+        })
+        .await
     }
 
     async fn get_application(
         &self,
         request: Request<pb::GetApplicationRequest>,
     ) -> Reply<pb::GetApplicationResponse> {
+        let principal = Principal::of(&request);
         let pb::GetApplicationRequest { application_id, stale } = request.into_inner();
         self.answer(async {
             let id = application_id.parse()?;
+            principal.may_see(id)?;
             let (served, details) =
                 self.read(stale, |state| Ok(details(state, state.app(id)?))).await?;
             Ok(pb::GetApplicationResponse { served, ..details })
@@ -58,8 +67,10 @@ impl Applications for Door {
         &self,
         request: Request<pb::ListApplicationsRequest>,
     ) -> Reply<pb::ListApplicationsResponse> {
+        let principal = Principal::of(&request);
         let pb::ListApplicationsRequest { stale, states, queue, user } = request.into_inner();
         self.answer(async {
+            principal.must_be_a_person()?;
             let look = self.read(stale, |state| {
                 let top =
                     if queue.is_empty() { "root" } else { &state.queues().find(&queue)?.path };
@@ -84,9 +95,11 @@ impl Applications for Door {
     }
 
     async fn explain(&self, request: Request<pb::ExplainRequest>) -> Reply<pb::ExplainResponse> {
+        let principal = Principal::of(&request);
         let pb::ExplainRequest { application_id, stale } = request.into_inner();
         self.answer(async {
             let id = application_id.parse()?;
+            principal.may_see(id)?;
             let look = self.read(stale, |state| {
                 let app = state.app(id)?;
                 let asks = state.explain(app).take(EXPLAINED_ASKS);
@@ -100,32 +113,52 @@ impl Applications for Door {
     }
 
     async fn kill(&self, request: Request<pb::KillRequest>) -> Reply<pb::Changed> {
+        let principal = Principal::of(&request);
         let pb::KillRequest { application_id, user } = request.into_inner();
-        self.change("", || {
-            Ok(Write::Kill { app: application_id.parse()?, caller: decode::caller(&user) })
+        self.change("", async {
+            let (app, caller) = self.changer(&principal, &application_id, &user).await?;
+            Ok(Write::Kill { app, caller })
         })
         .await
     }
 
     async fn r#move(&self, request: Request<pb::MoveRequest>) -> Reply<pb::Changed> {
+        let principal = Principal::of(&request);
         let pb::MoveRequest { request_id, application_id, user, queue } = request.into_inner();
-        let caller = decode::caller(&user);
-        self.change(&request_id, || Ok(Write::Move { app: application_id.parse()?, caller, queue }))
-            .await
+        self.change(&request_id, async {
+            let (app, caller) = self.changer(&principal, &application_id, &user).await?;
+            Ok(Write::Move { app, caller, queue })
+        })
+        .await
     }
 
     async fn set_priority(&self, request: Request<pb::SetPriorityRequest>) -> Reply<pb::Changed> {
+        let principal = Principal::of(&request);
         let pb::SetPriorityRequest { request_id, application_id, user, priority } =
             request.into_inner();
-        let caller = decode::caller(&user);
-        self.change(&request_id, || {
-            Ok(Write::SetPriority { app: application_id.parse()?, caller, priority })
+        self.change(&request_id, async {
+            let (app, caller) = self.changer(&principal, &application_id, &user).await?;
+            Ok(Write::SetPriority { app, caller, priority })
         })
         .await
     }
 }
 
-fn submission(request: pb::SubmitRequest) -> Result<Submission, Refusal> {
+impl Door {
+    /// The application that is to be changed, and the user who changes it.
+    async fn changer(
+        &self,
+        principal: &Principal,
+        app: &str,
+        user: &str,
+    ) -> Result<(AppId, Caller), Error> {
+        let (app, caller) = (app.parse()?, principal.acting_as(user)?);
+        self.may_change(principal, app).await?;
+        Ok((app, caller))
+    }
+}
+
+fn submission(request: pb::SubmitRequest, caller: Caller) -> Result<Submission, Refusal> {
     let master = request.master.map(|master| {
         let ask = AskRequest {
             size: decode::resources(master.size),
@@ -138,7 +171,7 @@ fn submission(request: pb::SubmitRequest) -> Result<Submission, Refusal> {
     });
     Ok(Submission {
         app: request.application_id.parse()?,
-        caller: decode::caller(&request.user),
+        caller,
         name: request.name,
         kind: request.r#type.into(),
         tags: decode::names(request.tags),

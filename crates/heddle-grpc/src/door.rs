@@ -5,7 +5,9 @@ use std::sync::Arc;
 use heddle_core::request::Request;
 use heddle_core::{Refusal, RefusalKind, State};
 use heddle_proto::{LEADER_METADATA, v1 as pb};
-use heddle_rm::{Error, Freshness, Service};
+use heddle_rm::{Error, Freshness, Served, Service};
+use heddle_trust::Credentials;
+use tokio::sync::Semaphore;
 use tonic::{Code, Response, Status};
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
@@ -13,11 +15,19 @@ pub(crate) type Reply<T> = Result<Response<T>, Status>;
 #[derive(Clone)]
 pub(crate) struct Door {
     pub service: Arc<Service>,
+    pub credentials: Option<Credentials>,
+    /// How many more calls may be in flight.
+    ration: Option<Arc<Semaphore>>,
 }
 
 impl Door {
-    pub(crate) fn new(service: Arc<Service>) -> Self {
-        Self { service }
+    pub(crate) fn new(service: Arc<Service>, credentials: Option<Credentials>) -> Self {
+        Self { service, credentials, ration: None }
+    }
+
+    /// The same door, shedding calls beyond this many.
+    pub(crate) fn rationed(&self, calls: usize) -> Self {
+        Self { ration: Some(Semaphore::new(calls).into()), ..self.clone() }
     }
 
     /// Runs a handler, and gives its result as gRPC has it.
@@ -25,22 +35,44 @@ impl Door {
         &self,
         handler: impl Future<Output = Result<T, Error>>,
     ) -> Reply<T> {
-        let mut response = Response::new(handler.await.map_err(status)?);
+        let place = self.ration.as_ref().map(|ration| ration.try_acquire()).transpose();
+        let _place = place.map_err(|_| {
+            Status::resource_exhausted("the replica is overloaded with calls: try again shortly")
+        })?;
+        Ok(self.respond(handler.await.map_err(status)?))
+    }
+
+    pub(crate) fn respond<T>(&self, message: T) -> Response<T> {
+        let mut response = Response::new(message);
         if let Some(leader) = self.service.leader_address().and_then(|address| address.parse().ok())
         {
             response.metadata_mut().insert(LEADER_METADATA, leader);
         }
-        Ok(response)
+        response
     }
 
     /// A write whose whole answer is that it took effect.
     pub(crate) async fn change(
         &self,
         request_id: &str,
+        request: impl Future<Output = Result<Request, Error>>,
+    ) -> Reply<pb::Changed> {
+        self.answer(async {
+            let written = self.service.write(request.await?, request_id).await?;
+            Ok(pb::Changed { applied_index: written.index })
+        })
+        .await
+    }
+
+    /// The same, for the audit trail.
+    pub(crate) async fn administer(
+        &self,
+        by: &str,
+        request_id: &str,
         request: impl FnOnce() -> Result<Request, Refusal>,
     ) -> Reply<pb::Changed> {
         self.answer(async {
-            let written = self.service.write(request()?, request_id).await?;
+            let written = self.service.administer(request()?, by, request_id).await?;
             Ok(pb::Changed { applied_index: written.index })
         })
         .await
@@ -51,16 +83,22 @@ impl Door {
         stale: bool,
         look: impl FnOnce(&State) -> Result<T, Refusal>,
     ) -> Result<(Option<pb::Served>, T), Error> {
-        let freshness = if stale { Freshness::Stale } else { Freshness::Linearizable };
-        let (served, found) = self.service.read(freshness, look).await?;
-        let served = pb::Served {
-            by: served.by,
-            applied_index: served.applied_index,
-            stale,
-            age_ms: served.age.map(|age| age.as_millis() as u64),
-        };
-        Ok((Some(served), found?))
+        let (source, found) = self.service.read(freshness(stale), look).await?;
+        Ok((served(source), found?))
     }
+}
+
+pub(crate) fn freshness(stale: bool) -> Freshness {
+    if stale { Freshness::Stale } else { Freshness::Linearizable }
+}
+
+pub(crate) fn served(served: Served) -> Option<pb::Served> {
+    Some(pb::Served {
+        by: served.by,
+        applied_index: served.applied_index,
+        stale: served.freshness == Freshness::Stale,
+        age_ms: served.age.map(|age| age.as_millis() as u64),
+    })
 }
 
 fn status(error: Error) -> Status {

@@ -1,6 +1,7 @@
 //! The gRPC front door. It translates between `proto/heddle/v1` and the service layer, and holds no
 //! rule of its own.
 
+mod access;
 mod admin;
 mod applications;
 mod decode;
@@ -8,36 +9,45 @@ mod door;
 mod encode;
 mod masters;
 mod nodes;
+mod operations;
 mod query;
 mod reports;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_listen::Callers;
 use heddle_proto::v1::admin_server::AdminServer;
 use heddle_proto::v1::applications_server::ApplicationsServer;
 use heddle_proto::v1::masters_server::MastersServer;
 use heddle_proto::v1::nodes_server::NodesServer;
+use heddle_proto::v1::operations_server::OperationsServer;
 use heddle_proto::v1::query_server::QueryServer;
 use heddle_rm::Service;
+use heddle_trust::Credentials;
 use tokio::net::TcpListener;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
+use crate::access::{Guard, Principal};
 use crate::door::Door;
 
+/// Of users' calls, and again of administrators'. Workers and AMs are not counted: there is a bound
+/// on how many of them there are, and it is their calls that the rest must not crowd out.
+const CALLS_IN_FLIGHT: usize = 2_048;
+/// Beyond this a client waits, on its own side.
+const CALLS_PER_CONNECTION: u32 = 4_096;
 /// Workers abandon their long polls to report sooner, which must not look like an attack.
 const ABANDONED_CALLS_PER_CONNECTION: usize = 10_000;
 /// Frees the long polls of a client that has vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
-const SERVICES: [&str; 5] = [
+const SERVICES: [&str; 6] = [
     heddle_proto::v1::admin_server::SERVICE_NAME,
     heddle_proto::v1::applications_server::SERVICE_NAME,
     heddle_proto::v1::masters_server::SERVICE_NAME,
     heddle_proto::v1::nodes_server::SERVICE_NAME,
+    heddle_proto::v1::operations_server::SERVICE_NAME,
     heddle_proto::v1::query_server::SERVICE_NAME,
 ];
 
@@ -45,8 +55,12 @@ const SERVICES: [&str; 5] = [
 pub async fn serve(
     service: Arc<Service>,
     listener: TcpListener,
+    credentials: Option<Credentials>,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let door = Door::new(service.clone());
+    let door = Door::new(service.clone(), credentials.clone());
+    let (users, administrators) = (door.rationed(CALLS_IN_FLIGHT), door.rationed(CALLS_IN_FLIGHT));
+    let guard = |admits| Guard { credentials: credentials.clone(), admits };
+    let (known, privileged) = (guard(Principal::may_enter), guard(Principal::may_administer));
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure();
@@ -57,18 +71,20 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(heddle_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let server = Server::builder()
+    let server = heddle_trust::server(credentials.as_ref())?
+        .max_concurrent_streams(CALLS_PER_CONNECTION)
         .http2_max_pending_accept_reset_streams(Some(ABANDONED_CALLS_PER_CONNECTION))
         .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_service(AdminServer::new(door.clone()))
-        .add_service(QueryServer::new(door.clone()))
-        .add_service(ApplicationsServer::new(door.clone()))
-        .add_service(MastersServer::new(door.clone()))
-        .add_service(NodesServer::new(door))
+        .add_service(AdminServer::with_interceptor(administrators.clone(), privileged.clone()))
+        .add_service(OperationsServer::with_interceptor(administrators, privileged))
+        .add_service(QueryServer::with_interceptor(users.clone(), known.clone()))
+        .add_service(ApplicationsServer::with_interceptor(users, known.clone()))
+        .add_service(MastersServer::with_interceptor(door.clone(), known.clone()))
+        .add_service(NodesServer::with_interceptor(door, known))
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)));
+        .serve_with_incoming(heddle_listen::incoming(listener, Callers::Clients));
     tokio::select! {
         biased;
         never = report_health(&service, reporter) => never,

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
-use heddle_core::model::NodeSpec;
+use heddle_core::model::{AskKey, Grant, NodeSpec};
 use heddle_core::request::{Heartbeat, Request as Write};
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::nodes_server::Nodes;
 use prost::Message;
 use tonic::Request;
 
+use crate::access::Principal;
 use crate::door::{Door, Reply};
 use crate::{decode, encode};
 
@@ -16,7 +17,7 @@ impl Nodes for Door {
         &self,
         request: Request<pb::RegisterNodeRequest>,
     ) -> Reply<pb::RegisterNodeResponse> {
-        let request = request.into_inner();
+        let (principal, request) = (Principal::of(&request), request.into_inner());
         self.answer(async {
             let spec = NodeSpec {
                 id: request.node.parse()?,
@@ -27,6 +28,7 @@ impl Nodes for Door {
                 reported_label: request.label.parse()?,
                 health_report: request.health_report,
             };
+            principal.may_run_node(&spec.id)?;
             let welcome = self.service.register_node(spec).await?;
             Ok(pb::RegisterNodeResponse {
                 label: welcome.label.partition.as_str().into(),
@@ -42,7 +44,7 @@ impl Nodes for Door {
         &self,
         request: Request<pb::HeartbeatRequest>,
     ) -> Reply<pb::HeartbeatResponse> {
-        let request = request.into_inner();
+        let (principal, request) = (Principal::of(&request), request.into_inner());
         self.answer(async {
             let beat = Heartbeat {
                 node: request.node.parse()?,
@@ -52,6 +54,7 @@ impl Nodes for Door {
                 health_report: request.health_report,
                 reported_label: request.label.parse()?,
             };
+            principal.may_run_node(&beat.node)?;
             let orders =
                 self.service.heartbeat(beat, Duration::from_millis(request.wait_ms.into())).await?;
             let start = orders.start.into_iter().map(|(grant, launch)| pb::StartOrder {
@@ -60,6 +63,7 @@ impl Nodes for Door {
                 spec: pb::LaunchSpec::decode(launch).ok(),
                 application_id: grant.id.app().to_string(),
                 attempt_id: grant.id.attempt.to_string(),
+                token: self.token_for(&grant).unwrap_or_default(),
             });
             Ok(pb::HeartbeatResponse {
                 start: start.collect(),
@@ -74,11 +78,21 @@ impl Nodes for Door {
         &self,
         request: Request<pb::UnregisterNodeRequest>,
     ) -> Reply<pb::UnregisterNodeResponse> {
+        let principal = Principal::of(&request);
         let pb::UnregisterNodeRequest { node, boot_id } = request.into_inner();
         self.answer(async {
-            self.service.write(Write::UnregisterNode { node: node.parse()?, boot_id }, "").await?;
+            let node = node.parse()?;
+            principal.may_run_node(&node)?;
+            self.service.write(Write::UnregisterNode { node, boot_id }, "").await?;
             Ok(pb::UnregisterNodeResponse {})
         })
         .await
+    }
+}
+
+impl Door {
+    fn token_for(&self, grant: &Grant) -> Option<String> {
+        let credentials = self.credentials.as_ref().filter(|_| grant.key == AskKey::MASTER)?;
+        credentials.sign(&grant.id.attempt.to_string())
     }
 }

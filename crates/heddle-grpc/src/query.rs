@@ -7,6 +7,7 @@ use heddle_raft::Role;
 use heddle_rm::kept_version;
 use tonic::Request;
 
+use crate::access::Principal;
 use crate::door::{Door, Reply};
 use crate::{decode, encode, reports};
 
@@ -21,7 +22,7 @@ impl Query for Door {
             Role::Leader => pb::Role::Leader,
             Role::Learner => pb::Role::Learner,
         };
-        let members = status.standing.members.into_iter();
+        let (members, learners) = (status.standing.members.into_iter(), status.standing.learners);
         let status = pb::ReplicaStatus {
             cluster: status.cluster,
             id: status.id,
@@ -29,7 +30,11 @@ impl Query for Door {
             term: status.standing.term,
             leader: encode::text_or_empty(status.standing.leader.map(|leader| leader.name)),
             members: members
-                .map(|it| pb::Member { id: it.name, address: it.client_address })
+                .map(|it| pb::Member {
+                    learner: learners.contains(&it.name),
+                    id: it.name,
+                    address: it.client_address,
+                })
                 .collect(),
             applied_index: status.applied_index,
             first_log_index: status.log.first_index,
@@ -42,8 +47,11 @@ impl Query for Door {
             }),
             version: env!("CARGO_PKG_VERSION").into(),
             has_quorum: self.service.is_ready(),
+            leader_silence_ms: status.silence.map_or(u64::MAX, |it| it.as_millis() as u64),
+            level: status.level.into(),
         };
-        self.answer(async { Ok(status) }).await
+        // It is never shed: an operator needs it most under overload.
+        Ok(self.respond(status))
     }
 
     async fn list_labels(
@@ -174,8 +182,10 @@ impl Query for Door {
         &self,
         request: Request<pb::GetConfigurationRequest>,
     ) -> Reply<pb::GetConfigurationResponse> {
+        let principal = Principal::of(&request);
         let pb::GetConfigurationRequest { stale, version } = request.into_inner();
         self.answer(async {
+            principal.must_be_a_person()?;
             let look = self.read(stale, |state| {
                 let version = if version == 0 { state.config_version() } else { version };
                 let history = state.config_versions().map(|kept| pb::ConfigurationVersion {

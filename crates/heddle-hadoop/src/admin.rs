@@ -8,7 +8,7 @@ use heddle_rm::ConfigChange;
 use heddle_yarn_proto as pb;
 
 use crate::decode;
-use crate::door::{Answer, Door};
+use crate::door::{Answer, Door, claimed};
 use crate::encode::Whereabouts;
 use crate::exception::{self, Class};
 
@@ -79,7 +79,7 @@ impl Door {
     pub(crate) async fn refresh_queues(&self, user: &Name, _: ()) -> Answer<()> {
         self.require_admin(user).await?;
         let change = ConfigChange::Files(self.reread(HadoopSite::source).await?);
-        let report = self.service.configure(change, false, "").await;
+        let report = self.service.configure(change, false, &claimed(user), "").await;
         let report = report.map_err(exception::from_error)?;
         report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if report.errors.is_empty() {
@@ -100,7 +100,7 @@ impl Door {
         let in_ms = |seconds: i32| u64::try_from(seconds).map_or(u64::MAX, |it| it * 1000);
         let graceful = is_graceful.then(|| request.decommission_timeout.map(in_ms));
         let lists = self.reread(move |files| files.host_lists(graceful)).await?;
-        self.write(Request::SetHostLists { lists, first: false }).await.map(drop)
+        self.administer(user, Ok(Request::SetHostLists { lists, first: false })).await
     }
 
     pub(crate) async fn draining_nodes(
@@ -118,7 +118,8 @@ impl Door {
 
     async fn administer(&self, user: &Name, request: Result<Request, Refusal>) -> Answer<()> {
         self.require_admin(user).await?;
-        self.write(request.map_err(exception::from)?).await.map(drop)
+        let (request, by) = (request.map_err(exception::from)?, claimed(user));
+        self.service.administer(request, &by, "").await.map(drop).map_err(exception::from_error)
     }
 
     async fn reread<T: Send + 'static>(

@@ -46,6 +46,11 @@ pub(crate) fn proxy_base(app: AppId) -> String {
     format!("/proxy/{app}")
 }
 
+/// For the audit trail. Hadoop's simple authentication proves nothing.
+pub(crate) fn claimed(user: &Name) -> String {
+    format!("{user} (unverified, through rmadmin)")
+}
+
 pub(crate) struct Door {
     pub(crate) service: Arc<Service>,
     pub(crate) site: Arc<Site>,

@@ -4,7 +4,7 @@ use heddle_core::Name;
 use heddle_ipc::Exception;
 use heddle_yarn_proto as pb;
 
-use crate::door::{Answer, Door};
+use crate::door::{Answer, Door, claimed};
 use crate::exception::SERVICE_FAILED;
 
 const OUT_OF_TOUCH: &str = "this replica is out of touch with any leader that has a quorum";
@@ -34,16 +34,18 @@ impl Door {
 
     pub(crate) async fn become_active(&self, user: &Name, _: ()) -> Answer<()> {
         self.require_admin(user).await?;
-        let taken = self.service.take_over().await;
+        let taken = self.service.take_over(&claimed(user)).await;
         taken.map_err(|error| Exception::new(SERVICE_FAILED, error.to_string()))
     }
 
     pub(crate) async fn become_standby(&self, user: &Name, _: ()) -> Answer<()> {
         self.require_admin(user).await?;
-        self.service.hand_over().await;
-        if self.service.is_leader() {
-            return Err(Exception::new(SERVICE_FAILED, "no other replica could take the lead"));
+        match self.service.step_down(&claimed(user)).await {
+            Ok(true) => Ok(()),
+            Ok(false) => {
+                Err(Exception::new(SERVICE_FAILED, "no other replica could take the lead"))
+            }
+            Err(error) => Err(Exception::new(SERVICE_FAILED, error.to_string())),
         }
-        Ok(())
     }
 }

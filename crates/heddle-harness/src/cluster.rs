@@ -3,8 +3,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use heddle_client::Client;
 use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, ReplicaStatus, Role};
+use heddle_client::{Client, Credentials};
 use tempfile::TempDir;
 
 use crate::{Ports, Process, eventually};
@@ -19,11 +19,16 @@ pub struct Setup {
     pub raft: String,
     /// Lines for `[initial]`, and any tables below it.
     pub initial: String,
+    /// For every founding replica.
+    pub flags: Vec<&'static str>,
+    /// With TLS, the cluster's own clients are the administrator `root`.
+    pub tls: bool,
 }
 
 impl Default for Setup {
     fn default() -> Self {
-        Self { replicas: 3, queues: Vec::new(), raft: String::new(), initial: String::new() }
+        let (queues, raft, initial, flags) = Default::default();
+        Self { replicas: 3, queues, raft, initial, flags, tls: false }
     }
 }
 
@@ -34,12 +39,13 @@ pub struct Replica {
     pub data_dir: PathBuf,
     /// The latest process started for it, alive or not.
     pub process: Process,
+    credentials: Option<Credentials>,
 }
 
 impl Replica {
     /// A client that asks this replica alone.
     pub fn client(&self) -> Client {
-        Client::only(&self.grpc).unwrap()
+        Client::with_credentials([&self.grpc], self.credentials.as_ref()).unwrap()
     }
 
     /// `None` if it is dead or frozen.
@@ -53,6 +59,7 @@ pub struct Cluster {
     /// Before the directory and the ports, so that the processes are gone before those are freed.
     pub replicas: Vec<Replica>,
     binary: PathBuf,
+    setup: Setup,
     dir: TempDir,
     /// The replicas take the first 30.
     pub ports: Ports,
@@ -63,35 +70,16 @@ impl Cluster {
     /// they serve.
     pub async fn start(binary: impl AsRef<Path>, scratch: impl AsRef<Path>, setup: &Setup) -> Self {
         let (dir, ports) = (tempfile::tempdir_in(scratch).unwrap(), Ports::claim());
-        let mut cluster = Self { replicas: Vec::new(), binary: binary.as_ref().into(), dir, ports };
-        let addresses = |n: u16| [0, 1, 2].map(|port| cluster.ports.address(3 * n + port));
-
-        let mut toml = "name = \"test\"\n".to_owned();
-        for n in 0..setup.replicas {
-            let ([grpc, peer, http], id) = (addresses(n), format!("rm{}", n + 1));
-            toml += &format!(
-                "[[replica]]\nid = \"{id}\"\ngrpc = \"{grpc}\"\npeer = \"{peer}\"\n\
-                 http = \"{http}\"\ndata_dir = \"{id}\"\n"
-            );
+        let (binary, setup) = (binary.as_ref().into(), setup.clone());
+        let mut cluster = Self { replicas: Vec::new(), binary, setup, dir, ports };
+        let Setup { replicas, queues, flags, tls, .. } = cluster.setup.clone();
+        cluster.write_queue_file("queues.xml", &queues);
+        cluster.write_file(replicas);
+        if tls {
+            let made = cluster.heddle().args(["certs", "init"]).env("HEDDLE_USER", "root").output();
+            assert!(made.as_ref().unwrap().status.success(), "{made:?}");
         }
-        toml += &format!("[raft]\n{}\n[initial]\n", setup.raft);
-        if !setup.queues.is_empty() {
-            cluster.write_queue_file("queues.xml", &setup.queues);
-            toml += "queues = \"queues.xml\"\n";
-        }
-        fs::write(cluster.file(), toml + &setup.initial).unwrap();
-
-        let replicas = (0..setup.replicas).map(|n| {
-            let ([grpc, _, http], id) = (addresses(n), format!("rm{}", n + 1));
-            Replica {
-                process: cluster.launch(&id),
-                data_dir: cluster.dir().join(&id),
-                id,
-                grpc,
-                http,
-            }
-        });
-        cluster.replicas = replicas.collect();
+        (0..replicas).for_each(|_| cluster.start_next(&flags));
         for replica in &cluster.replicas {
             let serves =
                 async || replica.client().list_labels(ListLabelsRequest::default()).await.ok();
@@ -129,22 +117,77 @@ impl Cluster {
         command
     }
 
-    fn launch(&self, id: &str) -> Process {
-        Process::spawn(
-            self.heddle().args(["server", "--id", id]),
-            &self.dir().join(format!("{id}.log")),
-        )
+    /// A replica's gRPC, peer and HTTP addresses.
+    pub fn addresses(&self, replica: u16) -> [String; 3] {
+        [0, 1, 2].map(|port| self.ports.address(3 * replica + port))
+    }
+
+    /// Writes the cluster file, with the first so many replicas in it.
+    pub fn write_file(&self, replicas: u16) {
+        let Setup { queues, raft, initial, tls, .. } = &self.setup;
+        let mut toml = format!("name = \"test\"\n{}", if *tls { "tls = \"tls\"\n" } else { "" });
+        for n in 0..replicas {
+            let ([grpc, peer, http], id) = (self.addresses(n), format!("rm{}", n + 1));
+            toml += &format!(
+                "[[replica]]\nid = \"{id}\"\ngrpc = \"{grpc}\"\npeer = \"{peer}\"\n\
+                 http = \"{http}\"\ndata_dir = \"{id}\"\n"
+            );
+        }
+        toml += &format!("[raft]\n{raft}\n[initial]\n");
+        if !queues.is_empty() {
+            toml += "queues = \"queues.xml\"\n";
+        }
+        fs::write(self.file(), toml + initial).unwrap();
+    }
+
+    /// Adds a replica to the file and starts it, which does not make it a member.
+    pub fn grow(&mut self, flags: &[&str]) {
+        self.write_file(self.replicas.len() as u16 + 1);
+        self.start_next(flags);
+    }
+
+    fn start_next(&mut self, flags: &[&str]) {
+        let n = self.replicas.len() as u16;
+        let ([grpc, _, http], id) = (self.addresses(n), format!("rm{}", n + 1));
+        let (process, data_dir) = (self.launch(&id, |it| it.args(flags)), self.dir().join(&id));
+        let credentials = self.credentials("admin-root");
+        self.replicas.push(Replica { id, grpc, http, data_dir, process, credentials });
+    }
+
+    fn launch(&self, id: &str, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Process {
+        let log = self.dir().join(format!("{id}.log"));
+        Process::spawn(adjust(self.heddle().args(["server", "--id", id])), &log)
     }
 
     /// Starts a replica again, killing it first if it still runs.
     pub fn restart(&mut self, replica: usize) {
+        self.restart_with(replica, |command| command);
+    }
+
+    pub fn restart_with(
+        &mut self,
+        replica: usize,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) {
         self.replicas[replica].process.kill();
-        self.replicas[replica].process = self.launch(&self.replicas[replica].id);
+        self.replicas[replica].process = self.launch(&self.replicas[replica].id, adjust);
     }
 
     /// A client of every replica.
     pub fn client(&self) -> Client {
-        Client::new(self.replicas.iter().map(|replica| &replica.grpc)).unwrap()
+        self.client_as("admin-root")
+    }
+
+    /// With TLS, it shows the certificate `tls/<holder>.pem`.
+    pub fn client_as(&self, holder: &str) -> Client {
+        let addresses = self.replicas.iter().map(|replica| &replica.grpc);
+        Client::with_credentials(addresses, self.credentials(holder).as_ref()).unwrap()
+    }
+
+    pub fn credentials(&self, holder: &str) -> Option<Credentials> {
+        self.setup
+            .tls
+            .then(|| Credentials::read(&self.dir().join(format!("tls/{holder}.pem"))).unwrap())
     }
 
     /// Waits for a leader that a majority follows, and gives its position in `replicas`.
@@ -157,7 +200,8 @@ impl Cluster {
             let is_followed = |leader: &ReplicaStatus| {
                 let all = statuses.iter().flatten();
                 let following = all.filter(|it| (&it.leader, it.term) == (&leader.id, leader.term));
-                leader.role() == Role::Leader && following.count() > self.replicas.len() / 2
+                let voters = leader.members.iter().filter(|member| !member.learner).count();
+                leader.role() == Role::Leader && following.count() > voters / 2
             };
             statuses.iter().position(|status| status.as_ref().is_some_and(is_followed))
         })

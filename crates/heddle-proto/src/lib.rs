@@ -10,3 +10,6 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 
 /// The reply metadata that holds the leader's gRPC address.
 pub const LEADER_METADATA: &str = "heddle-leader";
+
+/// The request metadata in which a caller without a certificate names itself for the audit trail.
+pub const USER_METADATA: &str = "heddle-user-bin";

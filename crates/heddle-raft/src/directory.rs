@@ -112,6 +112,10 @@ impl Directory {
         Ok((directory, identity))
     }
 
+    pub(crate) fn is_claimed(dir: &Path) -> bool {
+        dir.join(IDENTITY).exists()
+    }
+
     /// A fresh mount point, or a crash during the first start, still counts as empty.
     fn stray_file(&self) -> io::Result<Option<String>> {
         for entry in fs::read_dir(&self.path)? {

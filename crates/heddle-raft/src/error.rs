@@ -22,6 +22,8 @@ pub enum StartError {
     OtherCluster { dir: PathBuf, found: String, expected: String },
     #[error("the data directory {dir} belongs to replica {found}, not to {expected}")]
     OtherReplica { dir: PathBuf, found: String, expected: String },
+    #[error("the data directory {dir} already holds a cluster's state: move it away first")]
+    NotEmpty { dir: PathBuf },
     /// Stored state is damaged, unreadable, or was rejected by the [`Machine`](crate::Machine).
     #[error("cannot recover from the data directory {dir}: {cause}")]
     Recovery { dir: PathBuf, cause: String },

@@ -40,6 +40,17 @@ pub(crate) fn greeting(replica: &Replica) -> Greeting {
         roster: replica.metrics(|metrics| {
             metrics.membership_config.nodes().map(|(&id, it)| (it.name.clone(), id)).collect()
         }),
+        level: options.level.into(),
+        leads_a_settled_roster: replica.leads_a_settled_roster(),
+    }
+}
+
+impl Replica {
+    fn leads_a_settled_roster(&self) -> bool {
+        let silence = self.since_leader_contact();
+        self.consensus.is_leader()
+            && silence.is_some_and(|it| it < self.options.tuning.in_touch())
+            && self.metrics(|it| it.membership_config.log_id() <= &it.last_applied)
     }
 }
 
@@ -151,6 +162,9 @@ fn decide(options: &Options, own_id: DirectoryId, answers: &[Answer]) -> Step {
     if let Some(step) = formed().find(|step| matches!(step, Step::Join(_))).or(formed().next()) {
         return step;
     }
+    if options.joins {
+        return Step::Wait("waiting for a replica of the running cluster to answer".into());
+    }
     if let Some(why) = greeted().find_map(|(to, it)| disagreement(options, to, it)) {
         return Step::Disagree(why);
     }
@@ -192,16 +206,24 @@ fn judge_formed(
     let Options { name, cluster_name, data_dir, .. } = options;
     Some(match it.roster.get(name) {
         Some(&id) if id == own_id => Step::Join(cluster_id),
+        Some(_) if options.joins => {
+            Step::Wait(format!("waiting for `heddle replica replace {name}`"))
+        }
+        None if options.joins => Step::Wait(format!("waiting for `heddle replica add {name}`")),
         Some(id) => Step::Stop(format!(
             "the data directory {} was wiped or replaced: cluster {cluster_name} knows {name} by \
-             directory id {id:016x}, and a replica that has forgotten its votes may not vote again",
+             directory id {id:016x}, and a replica that has forgotten its votes may not vote again. \
+             Start it with --join, and run `heddle replica replace {name}`",
             data_dir.display()
         )),
-        None => Step::Stop(format!("cluster {cluster_name} has already formed, without {name}")),
+        None => Step::Stop(format!(
+            "cluster {cluster_name} has already formed, without {name}. Start it with --join, and \
+             run `heddle replica add {name}`"
+        )),
     })
 }
 
-fn incompatibility(options: &Options, to: &Member, it: &Greeting) -> Option<String> {
+pub(crate) fn incompatibility(options: &Options, to: &Member, it: &Greeting) -> Option<String> {
     let what = if it.format != FORMAT {
         format!("has format {}, not {FORMAT}", it.format)
     } else if it.cluster_name != options.cluster_name {

@@ -13,21 +13,26 @@ mod failure;
 mod formation;
 mod log;
 mod machine;
+mod membership;
 mod monitor;
 mod options;
 mod peer;
 mod raft;
 mod reads;
+mod recovery;
 mod replica;
 mod snapshot;
 mod standing;
 mod startup;
 mod types;
+mod vigil;
 
 pub use error::{StartError, Unavailable};
 pub use machine::{BoxError, ForwardHandler, Machine, Position, SnapshotWriter};
+pub use membership::{Change, ChangeError, Enrolment, MAX_REPLICAS, Prepared};
 pub use options::{Member, Options, Tuning};
 pub use raft::Raft;
+pub use recovery::{salvage, seed};
 pub use standing::{LogSpan, Role, Standing};
 
 /// The format of everything in a data directory, and of the messages between replicas.

@@ -98,14 +98,17 @@ impl Monitor {
         let is_new = self.published.as_ref().is_none_or(|old| old.membership != *membership);
         if is_new && members != *configured {
             tracing::warn!(
-                "the configured replicas are ignored because the cluster has already formed: \
+                "the replicas in the log count, and only `heddle replica` changes them: \
                  the log has {}, the configuration has {}",
                 list(&members),
                 list(configured)
             );
         }
         let leader = leader.and_then(|id| membership.get_node(&id)).cloned();
-        self.replica.set_standing(Standing { role, term, leader, members });
+        let learners = membership.membership().learner_ids();
+        let learners = learners.filter_map(|id| Some(membership.get_node(&id)?.name.clone()));
+        let learners = learners.collect();
+        self.replica.set_standing(Standing { role, term, leader, members, learners });
         self.published = Some(reading);
     }
 

@@ -1,15 +1,17 @@
 //! The settings of one replica, and their checks.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use heddle_trust::Credentials;
 use openraft::SnapshotPolicy;
 use serde::{Deserialize, Serialize};
 use tonic::codegen::http::uri::Authority;
 
-use crate::StartError;
 use crate::peer::SNAPSHOT_TIMEOUT;
+use crate::{MAX_REPLICAS, StartError};
 
 /// One replica of the cluster. Stored in the log, so its fields are part of the format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,6 +60,11 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// A peer that has been silent for longer is not counted on.
+    pub(crate) fn in_touch(&self) -> Duration {
+        self.election_max * 2
+    }
+
     fn check(&self) -> Result<(), String> {
         let timers = [self.heartbeat, self.election_min, self.election_max];
         let [heartbeat, min, max] = timers.map(millis);
@@ -74,7 +81,7 @@ impl Tuning {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub cluster_name: String,
     /// Which of `members` this replica is.
@@ -83,6 +90,14 @@ pub struct Options {
     pub members: Vec<Member>,
     pub data_dir: PathBuf,
     pub tuning: Tuning,
+    /// Whether a fresh replica waits to be added to a running cluster, and never forms one.
+    pub joins: bool,
+    /// The newest format level of entries that the machine can read. Only passed along.
+    pub level: u8,
+    /// With these, replicas use TLS, and each must show a replica's certificate.
+    pub credentials: Option<Credentials>,
+    /// By name, the addresses to call in place of some members' own.
+    pub detours: BTreeMap<String, String>,
 }
 
 impl Options {
@@ -95,6 +110,9 @@ impl Options {
 
     fn check(&self) -> Result<(), String> {
         check_name("cluster", &self.cluster_name)?;
+        if self.members.len() > MAX_REPLICAS {
+            return Err(format!("a cluster has at most {MAX_REPLICAS} replicas"));
+        }
         for (i, member) in self.members.iter().enumerate() {
             let Member { name, peer_address, .. } = member;
             check_name("replica", name)?;

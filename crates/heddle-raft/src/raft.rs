@@ -1,13 +1,14 @@
 //! The handle through which a replica is used.
 
+use std::cmp::Reverse;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use openraft::LogIdOptionExt;
 use openraft::errors::{ClientWriteError, ForwardReason, RaftError};
-use openraft::{Instant as _, LogIdOptionExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -30,7 +31,7 @@ const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(2);
 /// One replica of the log. It stops when the last clone is dropped, if not before.
 #[derive(Clone)]
 pub struct Raft {
-    replica: Arc<Replica>,
+    pub(crate) replica: Arc<Replica>,
     stop: CancellationToken,
     stopped: CancellationToken,
     _stop_on_drop: Arc<DropGuard>,
@@ -155,17 +156,9 @@ impl Raft {
     }
 
     fn successor(&self, is_eligible: impl Fn(DirectoryId) -> bool) -> Option<DirectoryId> {
-        let in_touch = self.replica.options.tuning.election_max * 2;
-        self.replica.metrics(|metrics| {
-            let (matched, heard) = metrics.replication.as_ref().zip(metrics.heartbeat.as_ref())?;
-            let peers = metrics.membership_config.voter_ids().filter(|&id| id != metrics.id);
-            peers
-                .filter(|&id| is_eligible(id))
-                .filter_map(|id| Some((matched.get(&id)?, (*heard.get(&id)?)?.into_inner(), id)))
-                .filter(|(_, heard_at, _)| heard_at.elapsed() < in_touch)
-                .max()
-                .map(|(_, _, id)| id)
-        })
+        let peers = self.replica.roster().ok()?.into_iter().filter(|(id, _)| is_eligible(*id));
+        let ready = peers.filter(|(_, it)| it.is_voter && it.is_in_touch && !it.is_leader);
+        ready.max_by_key(|(_, it)| Reverse(it.lag)).map(|(id, _)| id)
     }
 
     /// Resolves with the cause if this replica has had to stop. An orderly shutdown is no failure.

@@ -27,6 +27,8 @@ pub(crate) struct Replica {
     /// What formation is waiting for.
     pub(crate) obstacle: Mutex<String>,
     pub(crate) leader_contact: Mutex<Option<Instant>>,
+    /// Held across a change of members.
+    pub(crate) changing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Replica {

@@ -36,6 +36,8 @@ pub struct Standing {
     pub leader: Option<Member>,
     /// In order of name: the log's members, or while forming the configured ones.
     pub members: Vec<Member>,
+    /// The names of the members that have no vote.
+    pub learners: Vec<String>,
 }
 
 /// How much of the log a replica holds.

@@ -43,11 +43,11 @@ pub(crate) struct Launch {
 }
 
 /// An opened data directory.
-struct Stored {
-    directory: Arc<Directory>,
+pub(crate) struct Stored {
+    pub(crate) directory: Arc<Directory>,
     identity: Identity,
-    log: Log,
-    snapshots: Arc<Snapshots>,
+    pub(crate) log: Log,
+    pub(crate) snapshots: Arc<Snapshots>,
     failure: Failure,
 }
 
@@ -109,7 +109,8 @@ impl Launch {
         listener.set_nonblocking(true).map_err(StartError::System)?;
         let listener = TcpListener::from_std(listener).map_err(StartError::System)?;
 
-        let links = Arc::new(Links::new(identity.cluster_id, Handle::current(), caller_runtime));
+        let links =
+            Arc::new(Links::new(&options, identity.cluster_id, Handle::current(), caller_runtime));
         let progress = Arc::new(Progress::new(options.tuning.keep_entries));
         let network = Network { links: links.clone(), failure: failure.clone() };
         let applier = Applier {
@@ -128,7 +129,8 @@ impl Launch {
         let _ = consensus.metrics().changed().await;
 
         let members = options.members.clone();
-        let standing = Standing { role: Role::Forming, term: 0, leader: None, members };
+        let standing =
+            Standing { role: Role::Forming, term: 0, leader: None, members, learners: Vec::new() };
         let replica = Arc::new(Replica {
             options,
             directory_id: identity.directory_id,
@@ -140,17 +142,19 @@ impl Launch {
             rounds: Rounds::default(),
             obstacle: Mutex::new("waiting for the other replicas".into()),
             leader_contact: Mutex::new(None),
+            changing: Arc::default(),
         });
         tokio::spawn(
             PeerService { replica: replica.clone(), snapshots, forwarded }.serve(listener),
         );
         tokio::spawn(Formation { replica: replica.clone(), directory, identity }.run());
         tokio::spawn(replica.clone().run_read_rounds());
+        tokio::spawn(replica.clone().keep_vigil());
         Ok(replica)
     }
 }
 
-fn open(options: &Options) -> Result<(Stored, JoinHandle<()>), StartError> {
+pub(crate) fn open(options: &Options) -> Result<(Stored, JoinHandle<()>), StartError> {
     let dir = &options.data_dir;
     let broken =
         |error: io::Error| StartError::Recovery { dir: dir.clone(), cause: error.to_string() };

@@ -64,7 +64,6 @@ pub(crate) fn weight(entry: &Entry) -> usize {
     size_of::<Entry>() + data(entry).map_or(0, <[u8]>::len)
 }
 
-#[cfg(test)]
 pub(crate) fn log_id(term: u64, index: u64) -> LogId {
     LogId::new_term_index(term, index)
 }

@@ -8,19 +8,46 @@ use heddle_core::yarn::{AskEdit, ManagerBeat, ManagerOrders};
 use heddle_core::{AllocateReply, AttemptId, MasterWelcome, Name, NodeWelcome, Orders};
 use serde::{Deserialize, Serialize};
 
-use crate::{ConfigChange, ConfigReport, Written};
+use crate::{ConfigChange, ConfigReport, Roster, Written};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
-    Write { request: Request, request_id: Option<Name> },
-    Configure { change: ConfigChange, dry_run: bool, request_id: Option<Name> },
+    /// `by` names whoever asked for an administrative change.
+    Write {
+        request: Request,
+        request_id: Option<Name>,
+        by: Option<String>,
+    },
+    Configure {
+        change: ConfigChange,
+        dry_run: bool,
+        request_id: Option<Name>,
+        by: String,
+    },
     RegisterNode(Box<NodeSpec>),
     Heartbeat(Heartbeat),
-    RegisterMaster { attempt: AttemptId, tracking_url: String },
+    RegisterMaster {
+        attempt: AttemptId,
+        tracking_url: String,
+    },
     Allocate(Allocation<AskRequest>),
     ManagerBeat(ManagerBeat),
     AllocateByEdits(Allocation<AskEdit>),
-    HandOver { to: String },
+    Operate {
+        operation: Operation,
+        by: String,
+        request_id: Name,
+    },
+    Roster,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Operation {
+    Change(heddle_raft::Change),
+    TransferLead(String),
+    RaiseLevel(u8),
+    /// Only adds to the audit trail.
+    Note(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -32,7 +59,8 @@ pub(crate) enum Reply {
     MasterWelcome(Box<MasterWelcome>),
     Allocated(Box<AllocateReply>),
     ManagerOrders(ManagerOrders),
-    HandedOver(()),
+    Operated(()),
+    Roster(Roster),
 }
 
 /// Unwraps the reply that a call always gets.

@@ -7,34 +7,47 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The layout of entries, snapshots and forwarded calls.
-pub(crate) const FORMAT: u8 = 1;
+/// The layout of forwarded calls and their answers.
+const CALL_FORMAT: u8 = 1;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CodecError {
-    #[error("it has format {0}, but this release reads format {FORMAT}")]
-    Format(u8),
+    #[error("it has format {found}, but this release reads only up to format {newest}")]
+    Format { found: u8, newest: u8 },
     #[error(transparent)]
     Decode(#[from] bincode::error::DecodeError),
     #[error(transparent)]
     Encode(#[from] bincode::error::EncodeError),
 }
 
-pub(crate) fn write(value: &impl Serialize, mut to: &mut dyn Write) -> Result<(), CodecError> {
-    bincode::serde::encode_into_std_write((FORMAT, value), &mut to, standard())?;
+pub(crate) fn put(value: &impl Serialize, mut to: &mut dyn Write) -> Result<(), CodecError> {
+    bincode::serde::encode_into_std_write(value, &mut to, standard())?;
     Ok(())
 }
 
-pub(crate) fn read<T: DeserializeOwned>(mut from: impl Read) -> Result<T, CodecError> {
-    match bincode::serde::decode_from_std_read(&mut from, standard())? {
-        FORMAT => Ok(bincode::serde::decode_from_std_read(&mut from, standard())?),
-        other => Err(CodecError::Format(other)),
+pub(crate) fn take<T: DeserializeOwned>(from: &mut impl Read) -> Result<T, CodecError> {
+    Ok(bincode::serde::decode_from_std_read(from, standard())?)
+}
+
+pub(crate) fn take_format(from: &mut impl Read, newest: u8) -> Result<u8, CodecError> {
+    match take(from)? {
+        found if (1..=newest).contains(&found) => Ok(found),
+        found => Err(CodecError::Format { found, newest }),
     }
 }
 
-pub(crate) fn encode(value: &impl Serialize) -> Bytes {
-    let encoded = bincode::serde::encode_to_vec((FORMAT, value), standard());
+pub(crate) fn to_bytes(value: &impl Serialize) -> Bytes {
+    let encoded = bincode::serde::encode_to_vec(value, standard());
     encoded.expect("plain data always encodes into memory").into()
+}
+
+pub(crate) fn encode_call(value: &impl Serialize) -> Bytes {
+    to_bytes(&(CALL_FORMAT, value))
+}
+
+pub(crate) fn decode_call<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, CodecError> {
+    take_format(&mut bytes, CALL_FORMAT)?;
+    take(&mut bytes)
 }
 
 pub(crate) fn encoded_len(value: &impl Serialize) -> usize {
@@ -49,10 +62,10 @@ mod tests {
 
     #[test]
     fn another_format_is_refused_by_name() {
-        let mut bytes = encode(&"text").to_vec();
-        assert_eq!(read::<String>(&bytes[..]).unwrap(), "text");
+        let mut bytes = encode_call(&"text").to_vec();
+        assert_eq!(decode_call::<String>(&bytes).unwrap(), "text");
         bytes[0] = 2;
-        let error = read::<String>(&bytes[..]).unwrap_err().to_string();
-        assert_eq!(error, "it has format 2, but this release reads format 1");
+        let error = decode_call::<String>(&bytes).unwrap_err().to_string();
+        assert_eq!(error, "it has format 2, but this release reads only up to format 1");
     }
 }

@@ -3,6 +3,8 @@
 //! Reads are answered from this replica's own state. Everything else goes to the leader, here or
 //! over the peer transport, and is held for a moment while there is none.
 
+mod audit;
+mod backup;
 mod calls;
 mod codec;
 mod configure;
@@ -12,16 +14,21 @@ mod error;
 mod formats;
 mod groups;
 mod leader;
+mod levels;
 mod machine;
+mod operations;
 mod reads;
 mod routing;
 mod service;
-mod succession;
 mod yarn;
 
+pub use audit::{Note, Record};
+pub use backup::{Backup, BackupError, Origin};
 pub use configure::{ConfigChange, ConfigReport, kept_version};
 pub use error::Error;
 pub use groups::caller_named;
 pub use leader::wall_ms;
+pub use levels::NEWEST_LEVEL;
+pub use operations::Roster;
 pub use reads::{Freshness, Served};
 pub use service::{Service, Status, Written};

@@ -8,6 +8,7 @@ use heddle_raft::Unavailable;
 use tokio::time::{sleep, timeout};
 
 use crate::configure::Surroundings;
+use crate::machine::Applied;
 use crate::routing::{HOLD, RETRY_PAUSE};
 use crate::{Error, Service};
 
@@ -36,13 +37,22 @@ impl Service {
         freshness: Freshness,
         look: impl FnOnce(&State) -> T,
     ) -> Result<(Served, T), Error> {
+        self.read_applied(freshness, |applied| look(&applied.state)).await
+    }
+
+    pub(crate) async fn read_applied<T>(
+        &self,
+        freshness: Freshness,
+        look: impl FnOnce(&Applied) -> T,
+    ) -> Result<(Served, T), Error> {
         let age = match freshness {
             Freshness::Linearizable => self.catch_up().await.map(|()| None)?,
             Freshness::Stale => self.raft.since_leader_contact(),
         };
         let applied = self.replicated.read();
-        let served = Served { by: self.id.clone(), applied_index: applied.index, freshness, age };
-        Ok((served, look(&applied.state)))
+        let served =
+            Served { by: self.id.clone(), applied_index: applied.at.index, freshness, age };
+        Ok((served, look(&applied)))
     }
 
     async fn catch_up(&self) -> Result<(), Error> {

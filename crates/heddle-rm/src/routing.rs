@@ -60,13 +60,13 @@ impl Service {
     }
 
     async fn forward(&self, leader: &Member, call: &Call, wait: Duration) -> Result<Reply, Error> {
-        let reply = self.raft.forward(leader, codec::encode(&(call, wait))).await?;
-        codec::read(&reply[..]).unwrap_or_else(|cause| Err(unreadable("answer", &cause)))
+        let reply = self.raft.forward(leader, codec::encode_call(&(call, wait))).await?;
+        codec::decode_call(&reply).unwrap_or_else(|cause| Err(unreadable("answer", &cause)))
     }
 
     pub(crate) fn no_quorum(&self, cause: &str) -> Error {
         let standing = self.raft.standing().borrow().clone();
-        let (id, members) = (&self.id, standing.members.len());
+        let (id, members) = (&self.id, standing.members.len() - standing.learners.len());
         Error::Unavailable(match standing.role {
             Role::Forming => format!(
                 "no quorum: replica {id} is waiting for the cluster to form, which takes all {members} replicas"
@@ -85,12 +85,12 @@ pub(crate) fn forward_handler(seat: Seat) -> ForwardHandler {
         let mut seat = seat.subscribe();
         let reply = async move {
             let (call, wait): (Call, Duration) =
-                codec::read(&call[..]).map_err(|cause| unreadable("call", &cause))?;
+                codec::decode_call(&call).map_err(|cause| unreadable("call", &cause))?;
             let ready = timeout(INAUGURATION, seat.wait_for(Option::is_some)).await;
             let leadership = ready.ok().and_then(|seat| seat.ok()?.clone());
             leadership.ok_or(Unavailable::NotLeader)?.serve(&call, wait.min(MAX_WAIT)).await
         };
-        reply.map(|reply: Result<Reply, Error>| codec::encode(&reply)).boxed()
+        reply.map(|reply: Result<Reply, Error>| codec::encode_call(&reply)).boxed()
     })
 }
 

@@ -38,11 +38,15 @@ pub struct Status {
     pub standing: Standing,
     pub log: LogSpan,
     pub applied_index: u64,
+    /// The format level in force.
+    pub level: u8,
+    /// Since it heard from a leader with a quorum, if it has.
+    pub silence: Option<Duration>,
     pub totals: Totals,
 }
 
 pub struct Service {
-    cluster: String,
+    pub(crate) cluster: String,
     pub(crate) id: String,
     pub(crate) raft: Raft,
     pub(crate) replicated: Arc<Replicated>,
@@ -53,7 +57,7 @@ impl Service {
     /// Opens the replica's data directory and joins its cluster. It cannot lead until it is `run`.
     pub async fn start(options: Options, peers: TcpListener) -> Result<Arc<Self>, StartError> {
         let (cluster, id) = (options.cluster_name.clone(), options.name.clone());
-        let (replicated, seat) = (Arc::<Replicated>::default(), Seat::default());
+        let (replicated, seat) = (Arc::new(Replicated::new(options.level)), Seat::default());
         let raft =
             Raft::start(options, peers, replicated.clone(), forward_handler(seat.clone())).await?;
         Ok(Arc::new(Self { cluster, id, raft, replicated, seat }))
@@ -84,7 +88,9 @@ impl Service {
             id: self.id.clone(),
             standing,
             log,
-            applied_index: applied.index,
+            applied_index: applied.at.index,
+            level: applied.level,
+            silence: self.raft.since_leader_contact(),
             totals: applied.state.totals(),
         }
     }
@@ -113,17 +119,33 @@ impl Service {
                 | Request::DescribeMaster { .. }
         );
         let request_id = if repeats_safely { None } else { Some(given_or_fresh(request_id)?) };
-        expect_reply!(Written, self.call(Call::Write { request, request_id }, Duration::ZERO).await)
+        let call = Call::Write { request, request_id, by: None };
+        expect_reply!(Written, self.call(call, Duration::ZERO).await)
+    }
+
+    /// A write that goes into the audit trail under the name `by`.
+    pub async fn administer(
+        &self,
+        request: Request,
+        by: &str,
+        request_id: &str,
+    ) -> Result<Written, Error> {
+        let (request_id, by) = (Some(given_or_fresh(request_id)?), Some(by.into()));
+        expect_reply!(
+            Written,
+            self.call(Call::Write { request, request_id, by }, Duration::ZERO).await
+        )
     }
 
     pub async fn configure(
         &self,
         change: ConfigChange,
         dry_run: bool,
+        by: &str,
         request_id: &str,
     ) -> Result<ConfigReport, Error> {
-        let call =
-            Call::Configure { change, dry_run, request_id: Some(given_or_fresh(request_id)?) };
+        let request_id = Some(given_or_fresh(request_id)?);
+        let call = Call::Configure { change, dry_run, request_id, by: by.into() };
         expect_reply!(Configured, self.call(call, Duration::ZERO).await)
     }
 
@@ -156,7 +178,7 @@ impl Service {
 }
 
 /// The caller's request id, or a fresh one: this replica's own retries must have one effect too.
-fn given_or_fresh(request_id: &str) -> Result<Name, Refusal> {
+pub(crate) fn given_or_fresh(request_id: &str) -> Result<Name, Refusal> {
     match request_id.len() {
         0 => Ok(format!("{:022x}", fastrand::u128(..1 << 88)).into()),
         1..=bounds::NAME_BYTES => Ok(request_id.into()),

@@ -1,5 +1,6 @@
 //! The HTTP front door: health checks, and the proxy for AMs' own pages.
 
+mod listeners;
 mod proxy;
 mod upstream;
 
@@ -11,13 +12,17 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use heddle_rm::Service;
+use heddle_trust::Credentials;
 use tokio::net::TcpListener;
+
+use crate::listeners::{HttpListener, HttpsListener};
 
 /// Serves until it is dropped. Only a cluster that runs stock AMs has a use for the proxy.
 pub async fn serve(
     service: Arc<Service>,
     listener: TcpListener,
     with_proxy: bool,
+    credentials: Option<&Credentials>,
 ) -> io::Result<()> {
     let mut routes = Router::new()
         .route("/health/live", get(async || "alive\n"))
@@ -26,7 +31,10 @@ pub async fn serve(
     if with_proxy {
         routes = routes.merge(proxy::routes(service, listener.local_addr()?.ip()));
     }
-    axum::serve(listener, routes).await
+    match credentials.map(Credentials::serving_https).transpose().map_err(io::Error::other)? {
+        Some(acceptor) => axum::serve(HttpsListener::new(listener, acceptor), routes).await,
+        None => axum::serve(HttpListener(listener), routes).await,
+    }
 }
 
 async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, &'static str) {

@@ -5,10 +5,11 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use heddle_client::Client;
 use heddle_client::proto::{Changed, Served};
 use heddle_config::{ClusterFile, Replica};
+use heddle_trust::{Credentials, Identity, Role};
 use nix::unistd::{Uid, User};
 use serde_json::{Value, json};
 
@@ -17,12 +18,15 @@ use crate::output::{self, json, text};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Context {
-    /// The cluster's TOML file
+    /// The cluster's TOML file, or its Hadoop configuration folder
     #[arg(long, global = true, env = "HEDDLE_CLUSTER", value_name = "FILE")]
     pub(crate) cluster: Option<PathBuf>,
     /// Ask this one replica, and do not fail over
     #[arg(long, global = true, value_name = "ID")]
     pub(crate) replica: Option<String>,
+    /// Your key and certificate, if the cluster has TLS [default: the one with your name in its folder]
+    #[arg(long, global = true, env = "HEDDLE_IDENTITY", value_name = "FILE")]
+    identity: Option<PathBuf>,
     /// Print JSON instead of tables
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -57,11 +61,44 @@ impl Context {
     }
 
     pub(crate) fn client(&self) -> Result<Client> {
-        let replicas = self.replicas()?;
-        Ok(match replicas.as_slice() {
-            [replica] if self.replica.is_some() => Client::only(&replica.grpc)?,
-            _ => Client::new(replicas.iter().map(|replica| &replica.grpc))?,
-        })
+        self.client_of(&self.replicas()?)
+    }
+
+    pub(crate) fn client_of(&self, replicas: &[Replica]) -> Result<Client> {
+        let user = user_name().unwrap_or_default();
+        let holders = [(Role::Admin, &*user), (Role::User, &user)];
+        let credentials = self.credentials(&self.cluster_file()?, &holders)?;
+        let addresses = replicas.iter().map(|replica| &replica.grpc);
+        Ok(Client::with_credentials(addresses, credentials.as_ref())?.with_user(&user))
+    }
+
+    /// Those of `--identity`, or else of the first of `holders` who has any in the cluster's folder.
+    /// `None` if the cluster has no TLS.
+    pub(crate) fn credentials(
+        &self,
+        file: &ClusterFile,
+        holders: &[(Role, &str)],
+    ) -> Result<Option<Credentials>> {
+        let Some(dir) = &file.tls else { return Ok(None) };
+        let named = holders.iter().filter_map(|(role, name)| Identity::new(*role, name).ok());
+        let usual: Vec<_> = named.map(|identity| identity.file_name()).collect();
+        let found = || usual.iter().map(|name| dir.join(name)).find(|path| path.exists());
+        let path = self.identity.clone().or_else(found).with_context(|| {
+            format!(
+                "cluster {} has TLS, and {} has no {}: make one with `heddle certs`, or name it with --identity",
+                file.name, dir.display(), usual.join(" or ")
+            )
+        })?;
+        let credentials = Credentials::read(&path)?;
+        if let Some(identity) =
+            credentials.identity().filter(|it| holders.iter().all(|(role, _)| it.role != *role))
+        {
+            bail!(
+                "{} is the certificate of {identity}, who cannot run this command",
+                path.display()
+            );
+        }
+        Ok(Some(credentials))
     }
 
     /// Prints a result in the form that was asked for.

@@ -2,6 +2,7 @@
 
 mod cli;
 mod job;
+mod load;
 mod master;
 mod node;
 mod rig;
@@ -11,6 +12,7 @@ use std::fs;
 pub(crate) use cli::Cli;
 use heddle_client::proto::Resources;
 pub(crate) use job::{HELD_TASK, Job};
+pub(crate) use load::Load;
 pub(crate) use master::{IDLE, Master, ask, hosted, launch};
 pub(crate) use node::{SimulatedNode, node_spec};
 pub(crate) use rig::{Agent, ONE_QUEUE, Rig, setup};

@@ -1,3 +1,4 @@
+use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -5,7 +6,7 @@ use heddle_client::Client;
 use heddle_client::proto::{
     GetApplicationRequest, GetApplicationResponse, ListNodesRequest, Node, NodeState,
 };
-use heddle_harness::{Cluster, PATIENCE, Process, Setup, eventually};
+use heddle_harness::{Cluster, PATIENCE, Process, Setup, eventually, until};
 
 use super::{Cli, HEDDLE, SCRATCH};
 
@@ -70,6 +71,35 @@ impl Rig {
         self.replicas.iter_mut().for_each(|replica| replica.process.kill());
         (0..self.replicas.len()).for_each(|replica| self.restart(replica));
         self.leader().await;
+    }
+
+    /// Empties a replica's directory, and starts it so that it waits to be added.
+    pub(crate) async fn restart_empty(&mut self, replica: usize) {
+        self.replicas[replica].process.kill();
+        fs::remove_dir_all(&self.replicas[replica].data_dir).unwrap();
+        self.restart_with(replica, |command| command.arg("--join"));
+        self.await_serving(replica).await;
+    }
+
+    /// Waits until a replica answers at all.
+    pub(crate) async fn await_serving(&self, replica: usize) {
+        eventually("a replica to answer", async || self.replicas[replica].status().await).await;
+    }
+
+    /// A replica's labels, once it has caught up.
+    pub(crate) async fn labels_on(&self, replica: usize) -> Vec<String> {
+        let client = self.replicas[replica].client().with_patience(PATIENCE);
+        let labels = client.list_labels(Default::default()).await.unwrap().labels;
+        labels.into_iter().map(|label| label.name).collect()
+    }
+
+    /// Waits until the leader is in touch with just these members.
+    pub(crate) async fn await_in_touch(&self, ids: &[&str]) {
+        until(&format!("{ids:?} to be in touch"), async || {
+            let replicas = self.api.list_replicas(Default::default()).await.unwrap().replicas;
+            replicas.iter().filter(|it| it.in_touch).map(|it| &it.id).eq(ids)
+        })
+        .await;
     }
 
     /// Starts a real worker of 8 GB, and waits until it has registered.

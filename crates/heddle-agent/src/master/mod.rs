@@ -13,7 +13,7 @@ use heddle_client::proto::{
     AllocateRequest, FinalStatus, FinishMasterRequest, GetApplicationRequest, ListNodesRequest,
     Node, RegisterMasterRequest,
 };
-use heddle_client::{Client, Error};
+use heddle_client::{Client, Credentials, Error};
 use tonic::Code;
 
 use self::plan::Plan;
@@ -47,8 +47,16 @@ pub async fn run_shell_master() -> Result<(), MasterError> {
     let variable = |name| std::env::var(name).map_err(|_| MasterError::Environment(name));
     let spec = serde_json::from_str(&variable(environment::TASK_SPEC)?)
         .map_err(|_| MasterError::Environment(environment::TASK_SPEC))?;
+    let credentials = variable(environment::AUTHORITY).ok().map(Credentials::anonymous);
+    let mut client = Client::with_credentials(
+        variable(environment::REPLICAS)?.split(','),
+        credentials.as_ref(),
+    )?;
+    if credentials.is_some() {
+        client = client.with_token(&variable(environment::TOKEN)?)?;
+    }
     let master = Master {
-        client: Client::new(variable(environment::REPLICAS)?.split(','))?,
+        client,
         application_id: variable(environment::APPLICATION_ID)?,
         attempt_id: variable(environment::ATTEMPT_ID)?,
     };

@@ -6,16 +6,17 @@ use std::time::Duration;
 
 use heddle_client::proto::logs_server::{Logs, LogsServer};
 use heddle_client::proto::{LogChunk, LogStream, ReadLogRequest};
+use heddle_client::{Client, Credentials};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
 
+use super::readers;
 use super::work_dir::{ContainerId, STDERR, STDOUT, WorkDir};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -26,11 +27,22 @@ const SLOWEST_POLL: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(1);
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-pub(super) async fn serve(listener: TcpListener, work_dir: Arc<WorkDir>, stop: CancellationToken) {
+/// With `tls`, the cluster is asked who may read.
+pub(super) async fn serve(
+    listener: TcpListener,
+    work_dir: Arc<WorkDir>,
+    tls: Option<(Credentials, Client)>,
+    stop: CancellationToken,
+) {
+    let (credentials, cluster) = tls.unzip();
+    let server = match heddle_trust::server(credentials.as_ref()) {
+        Ok(server) => server,
+        Err(error) => return tracing::error!("logs are not served: {error}"),
+    };
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let server = Server::builder()
+    let server = server
         .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_service(LogsServer::new(LogService(Arc::downgrade(&work_dir))))
+        .add_service(LogsServer::new(LogService { work_dir: Arc::downgrade(&work_dir), cluster }))
         .serve_with_incoming_shutdown(incoming, stop.cancelled());
     let linger = async {
         stop.cancelled().await;
@@ -44,8 +56,11 @@ pub(super) async fn serve(listener: TcpListener, work_dir: Arc<WorkDir>, stop: C
     }
 }
 
-/// The reference is weak so that a reader's connection cannot keep the directory locked.
-struct LogService(Weak<WorkDir>);
+struct LogService {
+    /// Weak, so that a reader's connection cannot keep the directory locked.
+    work_dir: Weak<WorkDir>,
+    cluster: Option<Client>,
+}
 
 type Chunks = mpsc::Sender<Result<LogChunk, Status>>;
 
@@ -57,13 +72,17 @@ impl Logs for LogService {
         &self,
         request: Request<ReadLogRequest>,
     ) -> Result<Response<Self::ReadStream>, Status> {
-        let request = request.into_inner();
-        let work_dir = self.0.upgrade().ok_or_else(|| Status::unavailable("it has stopped"))?;
-        let id = ContainerId::parse(&request.container_id).ok_or_else(|| {
+        let id = ContainerId::parse(&request.get_ref().container_id).ok_or_else(|| {
             Status::invalid_argument(
                 "that is not a container id, which looks like container_1735000000000_0001_01_000002",
             )
         })?;
+        if let Some(cluster) = &self.cluster {
+            readers::admit(cluster, &request, id.application()).await?;
+        }
+        let request = request.into_inner();
+        let work_dir =
+            self.work_dir.upgrade().ok_or_else(|| Status::unavailable("it has stopped"))?;
         let name = match request.stream() {
             LogStream::Stdout => STDOUT,
             LogStream::Stderr => STDERR,

@@ -8,6 +8,7 @@ mod orphans;
 mod output;
 mod process_group;
 mod procfs;
+mod readers;
 mod retention;
 mod runner;
 mod session;
@@ -37,7 +38,8 @@ pub async fn run_agent(
     options: AgentOptions,
     shutdown: CancellationToken,
 ) -> Result<(), AgentError> {
-    let client = Client::new(&options.replicas).map_err(AgentError::Replicas)?;
+    let client = Client::with_credentials(&options.replicas, options.credentials.as_ref())
+        .map_err(AgentError::Replicas)?;
     let binary = std::env::current_exe()
         .map_err(|error| AgentError::System("find the agent's own executable", error))?;
     let (listener, bound) = listen(&options).await?;
@@ -64,7 +66,9 @@ pub async fn run_agent(
     prepared?;
     let stop_serving = CancellationToken::new();
     let _stop_on_drop = stop_serving.clone().drop_guard();
-    let server = tokio::spawn(log_server::serve(listener, work_dir.clone(), stop_serving.clone()));
+    let tls = options.credentials.clone().map(|credentials| (credentials, client.clone()));
+    let server =
+        tokio::spawn(log_server::serve(listener, work_dir.clone(), tls, stop_serving.clone()));
     chores.spawn(retention::keep_expiring(work_dir.clone(), options.log_retention));
 
     let mut attributes = options.attributes;
@@ -77,7 +81,8 @@ pub async fn run_agent(
         label: options.label,
         ..Default::default()
     };
-    let runner = Runner { work_dir, node, replicas: options.replicas.join(","), binary };
+    let authority = options.credentials.map(|it| it.authority().to_owned());
+    let runner = Runner { work_dir, node, replicas: options.replicas.join(","), authority, binary };
     let session = Session::new(client, registration, Containers::new(runner), health);
     let outcome = session.run(&shutdown).await;
     chores.shutdown().await;
@@ -90,7 +95,8 @@ async fn listen(options: &AgentOptions) -> Result<(TcpListener, SocketAddr), Age
     let failed = |error| AgentError::Listen(options.listen.clone(), error);
     let addresses: Vec<_> =
         tokio::net::lookup_host(&options.listen).await.map_err(failed)?.collect();
-    if !options.insecure && addresses.iter().any(|address| !address.ip().is_loopback()) {
+    let may_be_public = options.insecure || options.credentials.is_some();
+    if !may_be_public && addresses.iter().any(|address| !address.ip().is_loopback()) {
         return Err(AgentError::NotLoopback(options.listen.clone()));
     }
     // Falling back to a name's second address would let two agents share a node id.

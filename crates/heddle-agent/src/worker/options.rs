@@ -3,6 +3,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use heddle_client::Credentials;
 use heddle_client::proto::Resources;
 
 /// How to run an agent.
@@ -30,8 +31,10 @@ pub struct AgentOptions {
     pub health_interval: Duration,
     /// How long the logs of an ended container are kept.
     pub log_retention: Duration,
-    /// Allows listening beyond loopback, where anyone can read the logs.
+    /// Allows listening beyond loopback without TLS, where anyone can read the logs.
     pub insecure: bool,
+    /// An agent's, if the cluster has TLS.
+    pub credentials: Option<Credentials>,
 }
 
 /// Why an agent could not start, or had to stop.
@@ -43,8 +46,8 @@ pub enum AgentError {
     Listen(String, io::Error),
     /// The listen address is not loopback, and `insecure` is not set.
     #[error(
-        "{0} is not a loopback address, and the agent serves logs without TLS or authentication; \
-         pass --insecure to allow that"
+        "{0} is not a loopback address, and without `tls` in the cluster file anyone can read the \
+         logs; pass --insecure to allow that"
     )]
     NotLoopback(String),
     /// Another agent holds the work directory.

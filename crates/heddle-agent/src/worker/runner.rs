@@ -33,6 +33,8 @@ pub(super) struct Runner {
     pub(super) node: String,
     /// Separated by commas.
     pub(super) replicas: String,
+    /// The certificate of the cluster's authority, if it has TLS.
+    pub(super) authority: Option<String>,
     pub(super) binary: PathBuf,
 }
 
@@ -67,7 +69,8 @@ impl Runner {
         let argv = checked_argv(&spec, &scratch)?;
         let mark = format!("{:032x}", fastrand::u128(..));
         let (mut group, stdout, stderr) = ProcessGroup::spawn_held(&argv, |command| {
-            command.current_dir(&scratch).envs(&spec.env).envs(self.variables(id, order));
+            command.current_dir(&scratch).env_remove(environment::IDENTITY);
+            command.envs(&spec.env).envs(self.variables(id, order));
             command.env(environment::PROCESS_MARK, &mark);
         })?;
         Record::of(group.id(), mark)?.write(&self.work_dir.record(id))?;
@@ -105,7 +108,7 @@ impl Runner {
     }
 
     fn variables(&self, id: &ContainerId, order: StartOrder) -> BTreeMap<&'static str, OsString> {
-        BTreeMap::from([
+        let mut variables = BTreeMap::from([
             (environment::APPLICATION_ID, order.application_id.into()),
             (environment::ATTEMPT_ID, order.attempt_id.into()),
             (environment::BIN, self.binary.clone().into()),
@@ -114,7 +117,12 @@ impl Runner {
             (environment::NODE, self.node.clone().into()),
             (environment::PARTITION, order.container.unwrap_or_default().partition.into()),
             (environment::REPLICAS, self.replicas.clone().into()),
-        ])
+        ]);
+        if let Some(authority) = self.authority.as_ref().filter(|_| !order.token.is_empty()) {
+            variables.insert(environment::AUTHORITY, authority.into());
+            variables.insert(environment::TOKEN, order.token.into());
+        }
+        variables
     }
 }
 

@@ -39,6 +39,11 @@ impl ContainerId {
         let valid = text.len() <= MAX_ID_BYTES && numbers.map(is_number).eq([true; 4]);
         valid.then(|| Self(text.to_owned()))
     }
+
+    /// The id of its application.
+    pub(super) fn application(&self) -> String {
+        format!("application_{}", Vec::from_iter(self.0.split('_').skip(1).take(2)).join("_"))
+    }
 }
 
 impl fmt::Display for ContainerId {

@@ -42,6 +42,7 @@ pub(crate) fn id(number: u32) -> String {
 pub(crate) fn order(id: String, argv: &[&str]) -> StartOrder {
     let argv = argv.iter().map(|&word| word.into()).collect();
     StartOrder {
+        token: String::new(),
         container: Some(Container { id, partition: "TASK".into(), ..Default::default() }),
         spec: Some(LaunchSpec { argv, env: BTreeMap::from([("odd.name".into(), "kept".into())]) }),
         application_id: "application_1_0001".into(),
@@ -63,6 +64,7 @@ pub(crate) fn options(replica: &str, work_dir: &Path) -> AgentOptions {
         health_interval: Duration::from_millis(20),
         log_retention: Duration::from_secs(3_600),
         insecure: false,
+        credentials: None,
     }
 }
 

@@ -18,8 +18,10 @@ use crate::{FileError, Finding, site};
 #[derive(Clone, Debug)]
 pub struct ClusterFile {
     pub name: String,
-    /// Whether a replica may listen for gRPC or peers beyond loopback.
+    /// Whether a replica may listen for gRPC or peers beyond loopback without TLS.
     pub insecure: bool,
+    /// The folder of certificates, if the cluster has TLS.
+    pub tls: Option<PathBuf>,
     pub replicas: Vec<Replica>,
     pub raft: RaftTuning,
     pub(crate) path: PathBuf,
@@ -77,10 +79,11 @@ impl ClusterFile {
         }
         let mut initial = document.initial;
         initial.queues = initial.queues.map(|queues| directory.join(queues));
-        let schema::Document { name, insecure, raft, .. } = document;
+        let schema::Document { name, insecure, tls, raft, .. } = document;
         Ok(Self {
             name,
             insecure,
+            tls: tls.map(|tls| directory.join(tls)),
             replicas,
             raft,
             path: path.into(),

@@ -20,6 +20,7 @@ pub(super) struct Document {
     pub name: String,
     #[serde(default)]
     pub insecure: bool,
+    pub tls: Option<PathBuf>,
     #[serde(default)]
     pub replica: Vec<ReplicaTable>,
     #[serde(default)]

@@ -38,6 +38,7 @@ impl Layout {
         let cluster = ClusterFile {
             name: keys.get(&manager("cluster-id"), name).unwrap_or_else(|| DEFAULT_NAME.into()),
             insecure: keys.reader.flag("heddle.insecure", false),
+            tls: keys.path("heddle.tls-dir"),
             replicas: replicas(keys, ids, &listeners),
             raft: raft(keys),
             path: keys.dir.into(),

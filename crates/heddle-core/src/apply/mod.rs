@@ -12,6 +12,7 @@ mod config;
 mod containers;
 mod labels;
 mod nodes;
+mod reopen;
 mod reservations;
 mod round;
 mod yarn;

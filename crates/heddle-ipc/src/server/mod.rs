@@ -9,14 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_listen::Callers;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::Exception;
-
-/// How long to wait when `accept` fails, as it does while the process is out of descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// What a port demands of its clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,18 +121,13 @@ pub async fn serve_with_limits(
                 was_ready = is_ready;
             }
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((socket, peer)) if connections.len() < limits.connections => {
+            (socket, peer) = heddle_listen::accept(&listener, Callers::Clients) => {
+                if connections.len() < limits.connections {
                     connections.spawn(connection::run(socket, peer, handler.clone(), limits));
-                }
-                Ok((_, peer)) => {
+                } else {
                     tracing::warn!(%peer, limit = limits.connections, "too many IPC connections");
                 }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept an IPC connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            },
+            }
         }
     }
 }

@@ -201,7 +201,7 @@ fn unreadable(error: io::Error) -> io::Error {
 }
 
 /// sled puts a trail of its source locations, joined by arrows, before each message.
-fn plain(error: &io::Error) -> String {
+pub(super) fn plain(error: &io::Error) -> String {
     error.to_string().rsplit(" -> ").next().unwrap_or_default().into()
 }
 

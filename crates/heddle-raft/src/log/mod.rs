@@ -100,6 +100,11 @@ impl Log {
         }
     }
 
+    /// Some of the entries from `index` on; none only if there are none.
+    pub(crate) fn read_blocking(&self, index: u64) -> io::Result<Vec<Entry>> {
+        self.shared.read(index..u64::MAX, APPEND_CALL_BYTES)
+    }
+
     fn queue(&self, change: Change) -> io::Result<()> {
         self.changes.send(change).map_err(|_| self.writer_is_gone())
     }

@@ -10,7 +10,7 @@ use openraft::storage::IOFlushed;
 use tokio::sync::oneshot;
 
 use super::Shared;
-use super::disk::Disk;
+use super::disk::{Disk, plain};
 use crate::types::{Entry, LogId, Types, Vote};
 
 /// Purged entries are deleted a few at a time, so that no append waits for a whole compaction.
@@ -48,14 +48,15 @@ impl Writer {
     pub(super) fn run(mut self, queue: Receiver<Change>) {
         while let Some(round) = self.next_round(&queue) {
             if let Err(error) = self.write(&round) {
-                let cause = format!("cannot write the log: {error}");
+                let cause = format!("cannot write the log: {}", plain(&error));
                 self.shared.failure.raise(&cause);
                 for change in round {
                     if let Change::Append { flushed, .. } = change {
                         flushed.io_completed(Err(io::Error::other(cause.clone())));
                     }
                 }
-                return;
+                // Dropping sled would flush once more, and wait for ever on the flush that failed.
+                return std::mem::forget(self.shared);
             }
             round.into_iter().for_each(|change| self.acknowledge(change));
         }

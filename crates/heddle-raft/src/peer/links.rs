@@ -1,17 +1,18 @@
 //! Outgoing connections.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_trust::{Credentials, Role};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 use tonic::Status;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 
 use super::proto::peer_client::PeerClient;
 use super::proto::{Call, Envelope, GreetRequest, Greeting};
@@ -20,7 +21,7 @@ use super::{
     STREAM_WINDOW_BYTES,
 };
 use crate::types::{ClusterId, DirectoryId};
-use crate::{FORMAT, Member, Unavailable, codec};
+use crate::{FORMAT, Member, Options, Unavailable, codec};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const GREET_TIMEOUT: Duration = Duration::from_secs(1);
@@ -62,6 +63,8 @@ impl Recipient {
 pub(crate) struct Links {
     /// Until it is set, this replica makes and accepts no call but the greeting.
     pub(crate) cluster_id: OnceLock<ClusterId>,
+    credentials: Option<Credentials>,
+    detours: BTreeMap<String, String>,
     raft_runtime: Handle,
     pub(crate) caller_runtime: Handle,
     clients: Mutex<HashMap<(String, Lane), PeerClient<Channel>>>,
@@ -70,9 +73,16 @@ pub(crate) struct Links {
 }
 
 impl Links {
-    pub(crate) fn new(cluster_id: Option<ClusterId>, raft: Handle, caller: Handle) -> Self {
+    pub(crate) fn new(
+        options: &Options,
+        cluster_id: Option<ClusterId>,
+        raft: Handle,
+        caller: Handle,
+    ) -> Self {
         Self {
             cluster_id: cluster_id.map_or_else(OnceLock::new, OnceLock::from),
+            credentials: options.credentials.clone(),
+            detours: options.detours.clone(),
             raft_runtime: raft,
             caller_runtime: caller,
             clients: Mutex::default(),
@@ -87,7 +97,8 @@ impl Links {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let endpoint = Endpoint::from_shared(format!("http://{}", to.peer_address))
+        let address = self.detours.get(&to.name).unwrap_or(&to.peer_address);
+        let endpoint = heddle_trust::endpoint(address, self.credentials.as_ref(), Role::Replica)
             .map_err(|error| Status::from_error(error.into()))?
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)

@@ -5,14 +5,15 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use heddle_listen::Callers;
+use heddle_trust::{Identity, Role};
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::proto::peer_server::{Peer, PeerServer};
@@ -40,7 +41,21 @@ pub(crate) struct PeerService {
 impl PeerService {
     pub(crate) async fn serve(self, listener: TcpListener) {
         let failure = self.replica.failure.clone();
-        let served = Server::builder()
+        let credentials = self.replica.options.credentials.clone();
+        let server = match heddle_trust::server(credentials.as_ref()) {
+            Ok(server) => server,
+            Err(error) => return drop(failure.raise(format!("cannot serve TLS: {error}"))),
+        };
+        let only_replicas = move |call: Request<()>| {
+            let is_replica =
+                || Identity::of_caller(&call).is_some_and(|it| it.role == Role::Replica);
+            match credentials.is_none() || is_replica() {
+                true => Ok(call),
+                false => Err(Status::permission_denied("the peer port is for replicas only")),
+            }
+        };
+        let service = PeerServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let served = server
             .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
             // A replica that resumes after a pause finds many calls already abandoned. By default
             // twenty of them count as an attack and close the connection.
@@ -50,8 +65,8 @@ impl PeerService {
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .serve_with_incoming(
-                PeerServer::new(self).max_decoding_message_size(MAX_MESSAGE_BYTES),
-                TcpIncoming::from(listener).with_nodelay(Some(true)),
+                InterceptedService::new(service, only_replicas),
+                heddle_listen::incoming(listener, Callers::Replicas),
             );
         if let Err(error) = served.await {
             failure.raise(format!("cannot serve the peer port: {error}"));

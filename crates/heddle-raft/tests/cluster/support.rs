@@ -206,6 +206,7 @@ impl Cluster {
             members: members.clone(),
             data_dir: root.path().join(&member.name),
             tuning: tuning.clone(),
+            ..Options::default()
         };
         let seats = members.iter().zip(listeners).map(|(it, port)| Seat::new(options(it), port));
         Self { seats: seats.collect(), _root: root }

@@ -32,7 +32,7 @@ const QUEUES: &str =
     root.users.capacity=10
     root.users.auto-queue-creation-v2.enabled=true";
 
-pub(super) fn record() -> (Vec<Entry>, State) {
+pub(super) fn record() -> Vec<Entry> {
     let mut it = Recorder::default();
     let founding = Founding { config: config(), labels: vec![], mappings: vec![], rules: vec![] };
     it.write(Command::Found(founding.into()));
@@ -43,7 +43,7 @@ pub(super) fn record() -> (Vec<Entry>, State) {
     labels(&mut it);
     nodes(&mut it);
     applications(&mut it);
-    (it.log, it.state)
+    it.log
 }
 
 fn labels(it: &mut Recorder) {

@@ -12,24 +12,26 @@ use heddle_core::yarn::{ManagerBeat, ManagerOrders};
 use heddle_core::{AllocateReply, Name, Orders, Refusal, RefusalKind, State};
 use tokio::time::{Instant, timeout_at};
 
+use super::scribe::Order;
 use super::{Leadership, deposed, wall_ms};
 use crate::calls::{Call, Reply};
 use crate::configure::Surroundings;
-use crate::{ConfigChange, ConfigReport, Error, Written, groups};
+use crate::{ConfigChange, ConfigReport, Error, Note, Written, groups};
 
 impl Leadership {
     /// `wait` is how long a call with nothing to collect may be held for news.
     pub(crate) async fn serve(&self, call: &Call, wait: Duration) -> Result<Reply, Error> {
         let reply = async {
             Ok(match call {
-                Call::Write { request, request_id } => {
-                    Reply::Written(self.write(request.clone(), request_id).await?)
+                Call::Write { request, request_id, by } => {
+                    let note = by.as_ref().map(|by| Note::about(by, request));
+                    Reply::Written(self.write_noting(request.clone(), request_id, note).await?)
                 }
-                Call::Configure { change, dry_run, request_id } => {
-                    Reply::Configured(self.configure(change, *dry_run, request_id).await?)
+                Call::Configure { change, dry_run, request_id, by } => {
+                    Reply::Configured(self.configure(change, *dry_run, by, request_id).await?)
                 }
                 Call::RegisterNode(spec) => {
-                    self.write(Request::RegisterNode(spec.clone()), &None).await?;
+                    self.write(Request::RegisterNode(spec.clone())).await?;
                     Reply::NodeWelcome(
                         self.with(|state| state.welcome_node(&spec.id, spec.boot_id))?,
                     )
@@ -37,7 +39,7 @@ impl Leadership {
                 Call::Heartbeat(beat) => Reply::Orders(self.heartbeat(beat, wait).await?),
                 Call::RegisterMaster { attempt, tracking_url } => {
                     let (attempt, tracking_url) = (*attempt, tracking_url.clone());
-                    self.write(Request::RegisterMaster { attempt, tracking_url }, &None).await?;
+                    self.write(Request::RegisterMaster { attempt, tracking_url }).await?;
                     Reply::MasterWelcome(self.with(|state| state.welcome_master(attempt))?.into())
                 }
                 Call::Allocate(call) => {
@@ -49,7 +51,11 @@ impl Leadership {
                     let admit = |state: &State| state.admit_allocate(&state.complete_asks(call));
                     Reply::Allocated(self.allocate(call, admit, wait).await?.into())
                 }
-                Call::HandOver { to } => Reply::HandedOver(self.hand_over(to).await?),
+                Call::Operate { operation, by, request_id } => {
+                    // Boxed, so that every other call's future need not be as large.
+                    Reply::Operated(Box::pin(self.operate(operation, by, request_id)).await?)
+                }
+                Call::Roster => Reply::Roster(Box::pin(self.roster()).await?),
             })
         };
         self.ended.run_until_cancelled(reply).await.unwrap_or_else(|| Err(deposed()))
@@ -63,12 +69,20 @@ impl Leadership {
     /// said so of a state that was current after the call arrived; `confirmed` says that this one is.
     async fn settle(
         &self,
-        mut confirmed: bool,
+        confirmed: bool,
         admit: impl Fn(&State) -> Result<Option<Proposal>, Refusal>,
+    ) -> Result<Option<Written>, Error> {
+        self.settle_order(confirmed, |state| Ok(admit(state)?.map(Order::of))).await
+    }
+
+    async fn settle_order(
+        &self,
+        mut confirmed: bool,
+        admit: impl Fn(&State) -> Result<Option<Order>, Refusal>,
     ) -> Result<Option<Written>, Error> {
         loop {
             match self.with(&admit) {
-                Ok(Some(proposal)) => match self.commit(proposal).await {
+                Ok(Some(order)) => match self.commit(order).await {
                     Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Outdated => {}
                     committed => return committed.map(Some),
                 },
@@ -79,10 +93,15 @@ impl Leadership {
         }
     }
 
-    async fn write(
+    async fn write(&self, request: Request) -> Result<Written, Error> {
+        self.write_noting(request, &None, None).await
+    }
+
+    async fn write_noting(
         &self,
         mut request: Request,
         request_id: &Option<Name>,
+        note: Option<Note>,
     ) -> Result<Written, Error> {
         if self.with(|state| groups::matter(state.settings())) {
             groups::fill_in(&mut request).await;
@@ -90,16 +109,17 @@ impl Leadership {
         let earlier = |state: &State| request_id.as_ref().and_then(|id| state.outcome_of(id));
         let admit = |state: &State| match earlier(state) {
             Some(_) => Ok(None),
-            None => Ok(Some(Proposal {
-                request_id: request_id.clone(),
-                ..state.admit(request.clone())?
-            })),
+            None => {
+                let proposal =
+                    Proposal { request_id: request_id.clone(), ..state.admit(request.clone())? };
+                Ok(Some(Order { note: note.clone(), ..Order::of(proposal) }))
+            }
         };
-        Ok(self.settle(false, admit).await?.unwrap_or_else(|| {
+        Ok(self.settle_order(false, admit).await?.unwrap_or_else(|| {
             let applied = self.replicated.read();
             Written {
                 outcome: earlier(&applied.state).unwrap_or(Outcome::Done),
-                index: applied.index,
+                index: applied.at.index,
             }
         }))
     }
@@ -108,6 +128,7 @@ impl Leadership {
         &self,
         change: &ConfigChange,
         dry_run: bool,
+        by: &str,
         request_id: &Option<Name>,
     ) -> Result<ConfigReport, Error> {
         self.raft.read_barrier().await?;
@@ -131,14 +152,15 @@ impl Leadership {
             if dry_run || self.with(|state| **state.config() == config) {
                 return Ok(report);
             }
+            let note =
+                Some(Note::new(by, format_args!("made configuration {}: {summary}", version + 1)));
             let command = Command::Configure { config: Arc::new(config), summary };
             let proposal = Proposal { command, request_id: request_id.clone(), epoch: Some(epoch) };
-            match self.commit(proposal).await {
+            match self.commit(Order { note, ..Order::of(proposal) }).await {
                 Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Outdated => {}
                 committed => {
                     committed?;
                     report.version = self.with(State::config_version);
-                    tracing::info!(version = report.version, "configuration changed");
                     return Ok(report);
                 }
             }
@@ -178,18 +200,6 @@ impl Leadership {
             confirmed = true;
         }
         Ok(self.with(|state| state.manager_orders(beat, wall_ms()))?)
-    }
-
-    /// Only the new leader can succeed. Here it fails, and is then retried wherever the lead went.
-    async fn hand_over(&self, to: &str) -> Result<(), Error> {
-        let standing = self.raft.standing().borrow().clone();
-        if standing.leader.is_some_and(|leader| leader.name == to) {
-            return Ok(());
-        }
-        let successor = standing.members.iter().find(|member| member.name == to);
-        let successor = successor.ok_or_else(|| Refusal::not_found(format!("no replica {to}")))?;
-        self.raft.hand_over_to(successor).await;
-        Err(Error::Unavailable(format!("replica {to} has not taken the lead")))
     }
 
     async fn allocate<A>(

@@ -2,12 +2,14 @@
 
 mod clock;
 mod handlers;
+mod operations;
 mod scribe;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_core::command::{Command, Founding, Proposal};
+use futures::future::join_all;
+use heddle_core::command::{Command, Founding};
 use heddle_core::model::NodeKey;
 use heddle_core::{AppId, Watch};
 use heddle_raft::{Raft, Role, Standing};
@@ -17,10 +19,11 @@ use tokio_util::sync::CancellationToken;
 
 use self::clock::Clock;
 pub use self::clock::wall_ms;
-use self::scribe::{Pending, Scribe, new_keys};
+use self::scribe::{Order, Pending, Scribe, new_keys};
 use crate::doorbells::Doorbells;
+use crate::levels::FIRST_LEVEL;
 use crate::machine::Replicated;
-use crate::{Error, Written, codec};
+use crate::{Error, Note, Written};
 
 /// Callers wait for a place beyond this many proposals.
 const WAITING_PROPOSALS: usize = 16_384;
@@ -40,16 +43,22 @@ pub(crate) struct Leadership {
     watch: Mutex<Watch>,
     nodes: Doorbells<NodeKey>,
     masters: Doorbells<AppId>,
+    /// Held across an operation on the replicas.
+    operating: tokio::sync::Mutex<()>,
     ended: CancellationToken,
 }
 
 impl Leadership {
     /// Resolves once the proposal has been committed and applied.
-    async fn commit(&self, proposal: Proposal) -> Result<Written, Error> {
+    async fn commit(&self, order: Order) -> Result<Written, Error> {
         let (done, result) = oneshot::channel();
-        let pending = Pending::new(codec::encoded_len(&proposal), proposal, done)?;
-        self.proposals.send(pending).await.map_err(|_| deposed())?;
-        Ok(result.await.map_err(|_| deposed())??)
+        let note = order.note.clone();
+        self.proposals.send(Pending::new(order, done)?).await.map_err(|_| deposed())?;
+        let written = result.await.map_err(|_| deposed())??;
+        if let Some(Note { by, what }) = note {
+            tracing::info!(target: "heddle::audit", ?by, ?what, index = written.index);
+        }
+        Ok(written)
     }
 }
 
@@ -83,6 +92,13 @@ pub(crate) async fn lead_when_elected(
     }
 }
 
+/// The newest format level of the replicas that answer, all of whom did a moment ago.
+async fn common_level(raft: &Raft) -> u8 {
+    let members = raft.standing().borrow().members.clone();
+    let levels = join_all(members.iter().map(|member| raft.level_of(member))).await;
+    levels.into_iter().flatten().min().unwrap_or(FIRST_LEVEL)
+}
+
 enum Stop {
     Fatal(String),
     /// An entry may or may not have been committed, so everything is started afresh.
@@ -105,6 +121,7 @@ async fn lead(
         watch: Mutex::default(),
         nodes: Doorbells::default(),
         masters: Doorbells::default(),
+        operating: tokio::sync::Mutex::default(),
         ended: CancellationToken::new(),
     });
     let _end_on_drop = leadership.ended.clone().drop_guard();
@@ -119,7 +136,12 @@ async fn lead(
             Ok(founding) => Command::Found(Box::new(founding.clone())),
             Err(cause) => return Stop::Fatal(format!("cannot found the cluster: {cause}")),
         };
-        match scribe.write(vec![founding.into()]).await.map(|mut results| results.pop()) {
+        let level = common_level(raft).await;
+        match scribe
+            .write(vec![Order { level, ..Order::of(founding) }])
+            .await
+            .map(|mut results| results.pop())
+        {
             Ok(Some(Err(cause))) => {
                 return Stop::Fatal(format!("cannot found the cluster: {cause}"));
             }

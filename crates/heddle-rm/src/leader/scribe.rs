@@ -14,7 +14,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
 use super::clock::{TICK, wall_ms};
 use super::{Leadership, deposed};
-use crate::{Error, Written, codec};
+use crate::levels::{FIRST_LEVEL, LoggedEntry};
+use crate::{Error, Note, Written, codec};
 
 /// Callers' proposals in one entry. The rest of an entry is for the leader's own decisions.
 const PROPOSAL_BYTES: usize = heddle_raft::MAX_ENTRY_BYTES / 4 * 3;
@@ -25,24 +26,35 @@ const LONGEST_SWEEP_MS: u64 = 500;
 
 type Verdict = Result<Written, Refusal>;
 
+/// A proposal, with what the entry that holds it must have besides.
+pub(super) struct Order {
+    pub proposal: Proposal,
+    pub note: Option<Note>,
+    /// The cluster is raised to this format level, if it is below.
+    pub level: u8,
+}
+
+impl Order {
+    pub(super) fn of(proposal: impl Into<Proposal>) -> Self {
+        Self { proposal: proposal.into(), note: None, level: FIRST_LEVEL }
+    }
+}
+
 pub(super) struct Pending {
     bytes: usize,
-    proposal: Proposal,
+    order: Order,
     done: oneshot::Sender<Verdict>,
 }
 
 impl Pending {
-    pub(super) fn new(
-        bytes: usize,
-        proposal: Proposal,
-        done: oneshot::Sender<Verdict>,
-    ) -> Result<Self, Refusal> {
+    pub(super) fn new(order: Order, done: oneshot::Sender<Verdict>) -> Result<Self, Refusal> {
+        let bytes = codec::encoded_len(&(&order.proposal, &order.note));
         if bytes > PROPOSAL_BYTES {
             return Err(Refusal::limit(format!(
                 "a change of {bytes} bytes is over the limit of {PROPOSAL_BYTES}"
             )));
         }
-        Ok(Self { bytes, proposal, done })
+        Ok(Self { bytes, order, done })
     }
 }
 
@@ -90,7 +102,7 @@ impl Scribe {
             let decisions = proposals.len();
             let mut callers = Vec::new();
             for pending in self.batch(&mut first) {
-                proposals.push(pending.proposal);
+                proposals.push(pending.order);
                 callers.push(pending.done);
             }
             if proposals.is_empty() {
@@ -125,7 +137,7 @@ impl Scribe {
     }
 
     /// What the leader's timers call for.
-    fn sweep(&mut self) -> Vec<Proposal> {
+    fn sweep(&mut self) -> Vec<Order> {
         let now = self.leadership.clock.tick();
         if now < self.next_sweep_ms {
             return Vec::new();
@@ -136,12 +148,12 @@ impl Scribe {
             now + LONGEST_SWEEP_MS.min(timers.node_expiry_ms.min(timers.am_expiry_ms) / 10);
         let overdue = self.leadership.watch.lock().overdue(state, now, wall_ms());
         overdue.iter().for_each(|item| log_expiry(state, item));
-        let expiry = (!overdue.is_empty()).then(|| Command::Expire(overdue).into());
+        let expiry = (!overdue.is_empty()).then(|| Order::of(Command::Expire(overdue)));
         expiry.into_iter().chain(new_keys(state)).collect()
     }
 
     /// A round, if one is due and has anything in it.
-    fn plan(&mut self) -> Option<Proposal> {
+    fn plan(&mut self) -> Option<Order> {
         let changes = self.unplanned.take()?;
         let state = &self.leadership.replicated.read().state;
         let now = wall_ms();
@@ -156,14 +168,21 @@ impl Scribe {
                 tracing::info!(%container, "preempting");
             }
         }
-        (!plan.steps.is_empty()).then(|| state.against_these_queues(Command::Round(plan.steps)))
+        (!plan.steps.is_empty())
+            .then(|| Order::of(state.against_these_queues(Command::Round(plan.steps))))
     }
 
     /// Commits one entry, and wakes whoever it concerns.
-    pub(super) async fn write(&mut self, proposals: Vec<Proposal>) -> Result<Vec<Verdict>, Error> {
+    pub(super) async fn write(&mut self, orders: Vec<Order>) -> Result<Vec<Verdict>, Error> {
         let Leadership { raft, replicated, nodes, masters, .. } = &*self.leadership;
-        let entry = codec::encode(&Entry { term: self.term, now_ms: wall_ms(), proposals });
-        let at = raft.propose(entry).await?;
+        let entry = Entry { term: self.term, now_ms: wall_ms(), proposals: Vec::new() };
+        let mut logged = LoggedEntry { level: replicated.read().level, entry, notes: Vec::new() };
+        for (Order { proposal, note, level }, position) in orders.into_iter().zip(0..) {
+            logged.entry.proposals.push(proposal);
+            logged.notes.extend(note.map(|note| (position, note)));
+            logged.level = logged.level.max(level);
+        }
+        let at = raft.propose(logged.encode()).await?;
         let receipt = replicated.take_receipt(at.index).filter(|_| at.term == self.term);
         let receipt = receipt.ok_or_else(deposed)?;
 
@@ -179,13 +198,17 @@ impl Scribe {
 }
 
 /// The token keys that are due.
-pub(super) fn new_keys(state: &State) -> Vec<Proposal> {
+pub(super) fn new_keys(state: &State) -> Vec<Order> {
     let random = || {
         let mut bytes = [0; _];
         getrandom::fill(&mut bytes).expect("the system has a source of randomness");
         bytes
     };
-    state.keys_due(wall_ms(), random).into_iter().map(|roll| Command::Yarn(roll).into()).collect()
+    state
+        .keys_due(wall_ms(), random)
+        .into_iter()
+        .map(|roll| Order::of(Command::Yarn(roll)))
+        .collect()
 }
 
 fn log_expiry(state: &State, overdue: &Overdue) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use heddle_agent::{AgentOptions, run_agent, run_shell_master};
 use heddle_client::proto::Resources;
+use heddle_trust::{Identity, Role};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::{Context, Usage};
@@ -51,7 +52,7 @@ pub(crate) struct Args {
     /// How long an ended container's logs are kept
     #[arg(long, value_name = "TIME", default_value = "3h", value_parser = parse::duration)]
     log_retention: Duration,
-    /// Allow listening beyond loopback, where anyone can read the logs
+    /// Allow listening beyond loopback without TLS, where anyone can read the logs
     #[arg(long)]
     insecure: bool,
 }
@@ -59,7 +60,10 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     ensure!(!args.health_interval.is_zero(), Usage("--health-interval must be above zero".into()));
     let named = args.resources.into_iter().collect();
+    let host = args.host.as_deref().or(args.listen.rsplit_once(':').map(|(host, _)| host));
+    let holders = [(Role::Agent, host.unwrap_or_default()), (Role::Agent, Identity::ANY_HOST)];
     let options = AgentOptions {
+        credentials: context.credentials(&context.cluster_file()?, &holders)?,
         replicas: context.replicas()?.into_iter().map(|replica| replica.grpc).collect(),
         listen: args.listen,
         host: args.host,

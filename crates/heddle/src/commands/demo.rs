@@ -12,6 +12,7 @@ use heddle_client::Client;
 use heddle_client::proto::{
     FinalStatus, GetApplicationRequest, GetApplicationResponse, ListLabelsRequest, LogStream,
 };
+use nix::sys::signal::Signal;
 
 use super::app;
 use crate::local::{Directory, LocalCluster, Plan, Wishes};
@@ -141,7 +142,7 @@ async fn kill_the_leader(cluster: &mut LocalCluster) -> Result<()> {
     let probe = Job { name: "probe".into(), user: "demo".into(), argv, ..Job::default() };
 
     let killed = Instant::now();
-    let pid = cluster.kill_replica(&leader)?;
+    let pid = cluster.signal(&leader, Signal::SIGKILL)?;
     let id = submit_job(&cluster.client, &probe).await?;
     let is_placed = |report: &GetApplicationResponse| {
         report.attempts.iter().any(|attempt| !attempt.am_container.is_empty())

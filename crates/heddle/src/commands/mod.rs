@@ -3,16 +3,21 @@
 mod agent;
 mod app;
 mod app_report;
+mod audit;
+mod backup;
+mod certs;
 mod check;
 mod config;
 pub(crate) mod configure;
 mod demo;
 mod dev;
+mod drill;
 mod explain;
 mod label;
 mod logs;
 mod node;
 mod queue;
+mod replica;
 mod rule;
 mod run;
 mod server;
@@ -57,6 +62,28 @@ pub(crate) enum Command {
     Config(config::Command),
     /// Try a configuration and a workload on the real scheduler, offline
     Simulate(simulate::Args),
+    /// Rehearse failures on a local cluster, or a change of leader on a live one
+    ///
+    /// It reports the gap in scheduling for each fault, and what was lost or granted twice as its
+    /// clients saw it. If anything was, it exits 1.
+    Drill(drill::Args),
+    /// List, add, replace and remove replicas
+    #[command(subcommand)]
+    Replica(replica::Command),
+    /// Move the lead
+    #[command(subcommand)]
+    Leader(replica::LeaderCommand),
+    /// Raise the format level, once an upgrade is to stay
+    #[command(subcommand)]
+    Level(replica::LevelCommand),
+    /// Save, inspect and restore backups
+    #[command(subcommand)]
+    Backup(backup::Command),
+    /// Show the latest administrative changes: who, what and when
+    Audit(audit::Args),
+    /// Make certificates for TLS
+    #[command(subcommand)]
+    Certs(certs::Command),
     /// Run one replica
     Server(server::Args),
     /// Run a worker
@@ -80,6 +107,13 @@ impl Command {
             Self::Queue(command) => queue::run(command, context).await,
             Self::Config(command) => config::run(command, context).await,
             Self::Simulate(args) => simulate::run(args, context),
+            Self::Drill(args) => drill::run(args, context).await,
+            Self::Replica(command) => replica::run(command, context).await,
+            Self::Leader(command) => replica::leader(command, context).await,
+            Self::Level(command) => replica::level(command, context).await,
+            Self::Backup(command) => backup::run(command, context).await,
+            Self::Audit(args) => audit::run(args, context).await,
+            Self::Certs(command) => certs::run(command, context),
             Self::Server(args) => server::run(args, context).await,
             Self::Agent(args) => agent::run(args, context).await,
             Self::ShellMaster => agent::shell_master().await,

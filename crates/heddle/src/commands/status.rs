@@ -16,9 +16,8 @@ use crate::output::{Table, json, text};
 /// A frozen replica accepts connections and never answers, so only a deadline finds it out.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(crate) async fn ask(address: &str) -> Result<ReplicaStatus> {
-    let client = Client::only(address)?.with_patience(PATIENCE);
-    Ok(client.get_status(GetStatusRequest {}).await?)
+pub(crate) async fn ask(client: Client) -> Result<ReplicaStatus> {
+    Ok(client.with_patience(PATIENCE).get_status(GetStatusRequest {}).await?)
 }
 
 /// The leader as the newest term knows it. A replica that was asked must claim the role itself,
@@ -36,7 +35,8 @@ fn leader<'a>(asked: &[&str], views: &[&'a ReplicaStatus]) -> Option<&'a str> {
 
 pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     let replicas = context.replicas()?;
-    let answers = join_all(replicas.iter().map(|replica| ask(&replica.grpc))).await;
+    let clients = replicas.chunks(1).map(|replica| context.client_of(replica));
+    let answers = join_all(clients.collect::<Result<Vec<_>>>()?.into_iter().map(ask)).await;
     let views: Vec<_> = answers.iter().flatten().collect();
     let asked: Vec<_> = replicas.iter().map(|replica| replica.id.as_str()).collect();
     let leader = leader(&asked, &views);
@@ -67,8 +67,8 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
         json!({"cluster": name, "leader": leader, "replicas": shapes}),
         format!("{}\n\n{table}", text::clean(&headline)),
     )?;
-    if views.is_empty() {
-        bail!("no replica answered: tried {}", asked.join(", "));
+    if let ([], Some(Err(cause))) = (&views[..], answers.first()) {
+        bail!("no replica answered: tried {} ({cause})", asked.join(", "));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -91,6 +91,7 @@ fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>) -> Value {
             "containers_started": totals.containers_started,
             "containers_completed": totals.containers_completed,
         })),
+        "level": view.map(|view| view.level),
         "version": view.map(|view| &view.version),
         "error": answer.as_ref().err().map(ToString::to_string),
     })

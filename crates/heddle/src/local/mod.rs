@@ -1,6 +1,7 @@
 //! A whole cluster on this machine: three replicas and some workers, each a process of its own.
 
 mod directory;
+mod faults;
 mod founding;
 mod hadoop;
 mod plan;
@@ -10,7 +11,7 @@ mod workers;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 pub(crate) use directory::Directory;
 use futures::future::join_all;
 use heddle_client::Client;
@@ -30,6 +31,8 @@ const EXIT_POLL: Duration = Duration::from_millis(200);
 pub(crate) struct LocalCluster {
     pub(crate) directory: Directory,
     pub(crate) client: Client,
+    /// A replica's id, with the value of a `--detour` for it.
+    pub(crate) detours: Vec<(&'static str, String)>,
     launch: String,
     /// Both are in the plan's order.
     replicas: Vec<Process>,
@@ -41,7 +44,14 @@ impl LocalCluster {
         let client =
             Client::new(directory.plan.replicas().map(|replica| replica.grpc.to_string()))?;
         let launch = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().to_string();
-        Ok(Self { directory, client, launch, replicas: Vec::new(), workers: Vec::new() })
+        Ok(Self {
+            directory,
+            client,
+            detours: Vec::new(),
+            launch,
+            replicas: Vec::new(),
+            workers: Vec::new(),
+        })
     }
 
     pub(crate) fn plan(&self) -> &Plan {
@@ -53,7 +63,9 @@ impl LocalCluster {
     pub(crate) async fn start(&mut self) -> Result<()> {
         for replica in self.directory.plan.replicas() {
             let data_dir = self.directory.data(replica.id);
-            let flags = [("--id", replica.id), ("--data-dir", &data_dir)];
+            let mut flags = vec![("--id", replica.id), ("--data-dir", &data_dir)];
+            let detours = self.detours.iter().filter(|(id, _)| *id == replica.id);
+            flags.extend(detours.map(|(_, detour)| ("--detour", detour.as_str())));
             let process = self.spawn(replica.id, "server", &flags)?;
             self.replicas.push(process);
         }
@@ -139,14 +151,6 @@ impl LocalCluster {
             }
             tokio::time::sleep(EXIT_POLL).await;
         }
-    }
-
-    /// Sends SIGKILL to a replica, and returns its process id.
-    pub(crate) fn kill_replica(&mut self, id: &str) -> Result<u32> {
-        let process = self.replicas.iter_mut().find(|process| process.name == id);
-        let process = process.with_context(|| format!("there is no replica {id}"))?;
-        process.kill()?;
-        Ok(process.pid)
     }
 
     /// Workers go first, while there is still a cluster for them to leave.

@@ -51,14 +51,14 @@ pub(crate) struct Plan {
 pub(crate) struct Replica {
     pub(crate) id: &'static str,
     pub(crate) grpc: SocketAddr,
-    pub(super) peer: SocketAddr,
+    pub(crate) peer: SocketAddr,
     pub(super) http: SocketAddr,
     /// Used only with NodeManagers, and so in the place of agents' ports.
     pub(super) yarn: [SocketAddr; 4],
 }
 
 pub(crate) struct Worker {
-    pub(super) host: String,
+    pub(crate) host: String,
     /// Empty for none.
     pub(crate) label: String,
     pub(super) listen: SocketAddr,
@@ -165,10 +165,11 @@ impl Plan {
         Ok(())
     }
 
-    /// A base port at which the default cluster fits just now. The candidates lie below the ports
+    /// A base port at which any cluster fits just now. The candidates lie below the ports
     /// that the system hands to outgoing connections.
     pub(crate) fn free_base_port() -> Result<u16> {
-        let mut plan = Self::new(&Wishes::default())?;
+        let workers = Some(format!("A={MAX_WORKERS}").parse().map_err(anyhow::Error::msg)?);
+        let mut plan = Self::new(&Wishes { workers, ..Wishes::default() })?;
         let mut candidates: Vec<_> = (20_000..32_000).step_by(PORTS.into()).collect();
         fastrand::shuffle(&mut candidates);
         let is_free = |base_port: &u16| {

@@ -58,8 +58,16 @@ impl Process {
         bail!("{} did not start ({status}): {}", self.name, last.trim_start_matches("heddle: "))
     }
 
-    pub(super) fn kill(&mut self) -> Result<()> {
-        self.child.start_kill().with_context(|| format!("cannot kill {}", self.name))
+    pub(super) fn signal(&mut self, signal: Signal) -> Result<()> {
+        let id = self.child.id().with_context(|| format!("{} has ended", self.name))?;
+        kill(Pid::from_raw(id.cast_signed()), signal)
+            .with_context(|| format!("cannot signal {}", self.name))
+    }
+
+    pub(super) async fn ended(&mut self) -> Result<()> {
+        let waited = timeout(GRACE, self.child.wait()).await;
+        waited.with_context(|| format!("{} did not end", self.name))??;
+        Ok(())
     }
 
     /// Asks the process to stop, and kills it if it does not. The same goes for any that someone

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use heddle_client::Client;
 use heddle_client::proto::{ListNodesRequest, NodeState, Role};
 
 use super::process::Process;
@@ -18,7 +19,8 @@ impl LocalCluster {
     /// The leader's id, if every replica but the `dead` one answers and names the same.
     async fn agreed_leader(&self, dead: Option<&str>) -> Option<String> {
         let live = self.plan().replicas().filter(|replica| Some(replica.id) != dead);
-        let asks = live.map(|r| async move { status::ask(&r.grpc.to_string()).await });
+        let asks =
+            live.map(|r| async move { status::ask(Client::only(r.grpc.to_string())?).await });
         let views = join_all(asks).await.into_iter().collect::<Result<Vec<_>>>().ok()?;
         let leader = views.iter().find(|view| view.role() == Role::Leader)?;
         views.iter().all(|view| view.leader == leader.id).then(|| leader.id.clone())

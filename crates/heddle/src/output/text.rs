@@ -107,6 +107,12 @@ pub(crate) fn moment(unix_ms: u64) -> String {
     }
 }
 
+/// Such as `2026-12-25 20:41:07 UTC`.
+pub(crate) fn timestamp(unix_ms: u64) -> String {
+    let time = chrono::DateTime::from_timestamp_secs((unix_ms / 1000) as i64);
+    time.unwrap_or_default().to_string()
+}
+
 pub(crate) fn served(served: &Served) -> String {
     let freshness = match (served.stale, served.age_ms) {
         (false, _) => String::new(),

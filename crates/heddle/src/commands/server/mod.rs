@@ -1,70 +1,58 @@
 //! `heddle server`: one replica.
 
+mod place;
 mod ports;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
-use heddle_config::{ClusterFile, HadoopSite, Initial, RaftTuning, Replica};
+use anyhow::{Result, anyhow};
+use heddle_config::Initial;
 use heddle_core::command::Founding;
 use heddle_hadoop::Site;
-use heddle_raft::{Member, Options, Tuning};
-use heddle_rm::{Freshness, Service};
+use heddle_raft::Options;
+use heddle_rm::{Freshness, NEWEST_LEVEL, Service};
+use heddle_trust::Role;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use self::place::Located;
+pub(crate) use self::place::Place;
 use self::ports::Ports;
-use crate::context::{Context, Usage, user_name};
+use crate::context::{Context, user_name};
+use crate::parse;
 use crate::signals::StopSignals;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Which of the cluster's replicas this is [default with --hadoop-conf: the one that
-    /// yarn.resourcemanager.ha.id names, or that has this host's address]
+    #[command(flatten)]
+    place: Place,
+    /// With an empty data directory, wait for `heddle replica add` or `replace`, and found no cluster
     #[arg(long)]
-    id: Option<String>,
-    /// Serve NodeManagers and YARN jobs, as this Hadoop configuration folder says
-    #[arg(long, value_name = "DIR")]
-    hadoop_conf: Option<PathBuf>,
-    /// Where to keep the log and snapshots, in place of the configured directory
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-}
-
-impl Args {
-    /// The cluster, and this replica's place in it.
-    fn locate(self, context: &Context) -> Result<(ClusterFile, Replica, Option<HadoopSite>)> {
-        let folder = self.hadoop_conf.or(context.cluster.clone().filter(|path| path.is_dir()));
-        let site = folder.map(|folder| HadoopSite::load(&folder)).transpose()?;
-        let id = match (&self.id, &site) {
-            (Some(id), _) => id,
-            (None, Some(site)) => site.own_id()?,
-            (None, None) => bail!(Usage("name this replica with --id".into())),
-        };
-        let file = match &site {
-            Some(site) => site.cluster.clone(),
-            None => context.cluster_file()?,
-        };
-        let mut replica = file.replica(id)?.clone();
-        if let Some(data_dir) = self.data_dir {
-            replica.data_dir = std::path::absolute(data_dir)?;
-        }
-        if replica.data_dir.as_os_str().is_empty() {
-            bail!(Usage("name a data directory with --data-dir or heddle.data-dir".into()));
-        }
-        Ok((file, replica, site))
-    }
+    join: bool,
+    /// Behave as a release that reads only up to this format level
+    #[arg(long, value_name = "N", default_value_t = NEWEST_LEVEL, value_parser = clap::value_parser!(u8).range(1..=NEWEST_LEVEL.into()))]
+    newest_level: u8,
+    /// Call that replica at another address, as `heddle drill` does to cut links
+    #[arg(long = "detour", value_name = "ID=HOST:PORT", value_parser = parse::key_value, hide = true)]
+    detours: Vec<(String, String)>,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     let mut signals = StopSignals::catch()?;
-    let (file, replica, site) = args.locate(context)?;
-    let replica = &replica;
+    let located = args.place.locate(context)?;
+    let credentials =
+        context.credentials(&located.file, &[(Role::Replica, &located.replica.id)])?;
+    let options = Options {
+        joins: args.join,
+        level: args.newest_level,
+        credentials: credentials.clone(),
+        detours: args.detours.into_iter().collect(),
+        ..located.options()
+    };
+    let Located { file, ref replica, site } = located;
     // Everything that can be refused is, before the data directory is touched.
     let is_new = !replica.data_dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
     let initial = match file.initial() {
-        Err(error) if is_new => return Err(error.into()),
+        Err(error) if is_new && !args.join => return Err(error.into()),
         initial => initial.map_err(|error| error.to_string()),
     };
     let Ports { grpc, peers, http, yarn } = Ports::open(&file, replica, site.as_ref()).await?;
@@ -77,7 +65,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         tracing::warn!("cannot raise the limit on open files: {error}");
     }
 
-    let service = Service::start(options(&file, replica), peers.into_std()?).await?;
+    let service = Service::start(options, peers.into_std()?).await?;
     tracing::info!(id = replica.id, grpc = replica.grpc, "serving");
     compare_with_log(&service, &initial).await?;
     let founding = initial.map(|Initial { config, labels, mappings, rules, .. }| Founding {
@@ -91,8 +79,10 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         let service = service.clone();
         async move { service.run(founding).await }
     });
-    let api = tokio::spawn(heddle_grpc::serve(service.clone(), grpc));
+    let api = tokio::spawn(heddle_grpc::serve(service.clone(), grpc, credentials.clone()));
     let with_proxy = hadoop.is_some();
+    // Stock AMs know the proxy only by a plain address.
+    let https = credentials.as_ref().filter(|_| !with_proxy);
     let hadoop = async {
         match hadoop {
             Some((site, listeners)) => heddle_hadoop::serve(service.clone(), site, listeners).await,
@@ -101,7 +91,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let web = async {
         match http {
-            Some(listener) => heddle_web::serve(service.clone(), listener, with_proxy).await,
+            Some(listener) => heddle_web::serve(service.clone(), listener, with_proxy, https).await,
             None => std::future::pending().await,
         }
     };
@@ -117,35 +107,6 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     service.stop().await;
     outcome
-}
-
-fn options(file: &ClusterFile, replica: &Replica) -> Options {
-    let member = |replica: &Replica| Member {
-        name: replica.id.clone(),
-        peer_address: replica.peer.clone(),
-        client_address: replica.grpc.clone(),
-    };
-    Options {
-        cluster_name: file.name.clone(),
-        name: replica.id.clone(),
-        members: file.replicas.iter().map(member).collect(),
-        data_dir: replica.data_dir.clone(),
-        tuning: tuning(&file.raft),
-    }
-}
-
-fn tuning(given: &RaftTuning) -> Tuning {
-    let default = Tuning::default();
-    let millis = |given: Option<u64>, default| given.map_or(default, Duration::from_millis);
-    Tuning {
-        heartbeat: millis(given.heartbeat_ms, default.heartbeat),
-        election_min: millis(given.election_min_ms, default.election_min),
-        election_max: millis(given.election_max_ms, default.election_max),
-        snapshot_every_entries: given
-            .snapshot_every_entries
-            .unwrap_or(default.snapshot_every_entries),
-        keep_entries: given.keep_entries.unwrap_or(default.keep_entries),
-    }
 }
 
 /// Says so if the files differ from the log, since an operator may expect a restart to apply them.

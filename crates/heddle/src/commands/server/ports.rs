@@ -25,9 +25,10 @@ impl Ports {
             let address = bind_host.map_or(address.into(), |host| format!("{host}:{port}"));
             listen(purpose, &address, true).await
         };
+        let may_be_public = file.insecure || file.tls.is_some();
         let mut ports = Self {
-            grpc: listen("gRPC", &replica.grpc, file.insecure).await?,
-            peers: listen("peers", &replica.peer, file.insecure).await?,
+            grpc: listen("gRPC", &replica.grpc, may_be_public).await?,
+            peers: listen("peers", &replica.peer, may_be_public).await?,
             http: None,
             yarn: None,
         };
@@ -52,8 +53,8 @@ async fn listen(purpose: &str, address: &str, may_be_public: bool) -> Result<Tcp
     if !may_be_public && resolved.iter().any(|address| !address.ip().is_loopback()) {
         bail!(
             "{address} is not a loopback address, and whoever reaches it could run commands on every \
-             worker: on a network that you trust, set `insecure = true` in the cluster file, or \
-             heddle.insecure in yarn-site.xml"
+             worker: set `tls` in the cluster file (heddle.tls-dir in yarn-site.xml) and run \
+             `heddle certs init`, or, on a network that you trust, `insecure = true` (heddle.insecure)"
         );
     }
     TcpListener::bind(&resolved[..]).await.with_context(failed)

@@ -1,0 +1,132 @@
+use futures::stream::{self, BoxStream, StreamExt};
+use heddle_core::Refusal;
+use heddle_proto::v1 as pb;
+use heddle_proto::v1::operations_server::Operations;
+use heddle_raft::{Change, Enrolment, Member};
+use heddle_rm::{Error, Record};
+use prost::bytes::Bytes;
+use tonic::{Request, Status};
+
+use crate::access::audited_name;
+use crate::door::{Door, Reply, freshness, served};
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+impl Door {
+    async fn operate(
+        &self,
+        operation: impl Future<Output = Result<(), Error>>,
+    ) -> Reply<pb::Operated> {
+        self.answer(async { operation.await.map(|()| pb::Operated {}) }).await
+    }
+
+    async fn change_replica(
+        &self,
+        request: Request<pb::ReplicaRequest>,
+        change: fn(String) -> Change,
+    ) -> Reply<pb::Operated> {
+        let (by, pb::ReplicaRequest { request_id, id }) =
+            (audited_name(&request), request.into_inner());
+        self.operate(self.service.change_replicas(change(id), &by, &request_id)).await
+    }
+}
+
+#[tonic::async_trait]
+impl Operations for Door {
+    async fn list_replicas(
+        &self,
+        _: Request<pb::ListReplicasRequest>,
+    ) -> Reply<pb::ListReplicasResponse> {
+        self.answer(async {
+            let roster = self.service.roster().await?;
+            let replicas = roster.replicas.into_iter().map(replica).collect();
+            Ok(pb::ListReplicasResponse { replicas, level: roster.level.into() })
+        })
+        .await
+    }
+
+    async fn add_replica(&self, request: Request<pb::AddReplicaRequest>) -> Reply<pb::Operated> {
+        let (by, request) = (audited_name(&request), request.into_inner());
+        let member = Member {
+            name: request.id,
+            peer_address: request.peer_address,
+            client_address: request.address,
+        };
+        let change = Change::Enlist { member, replaces: request.replace };
+        self.operate(self.service.change_replicas(change, &by, &request.request_id)).await
+    }
+
+    async fn promote_replica(&self, request: Request<pb::ReplicaRequest>) -> Reply<pb::Operated> {
+        self.change_replica(request, Change::Promote).await
+    }
+
+    async fn remove_replica(&self, request: Request<pb::ReplicaRequest>) -> Reply<pb::Operated> {
+        self.change_replica(request, Change::Remove).await
+    }
+
+    async fn transfer_leader(&self, request: Request<pb::ReplicaRequest>) -> Reply<pb::Operated> {
+        let (by, request) = (audited_name(&request), request.into_inner());
+        self.operate(self.service.transfer_lead(&request.id, &by, &request.request_id)).await
+    }
+
+    async fn raise_level(&self, request: Request<pb::RaiseLevelRequest>) -> Reply<pb::Operated> {
+        let (by, request) = (audited_name(&request), request.into_inner());
+        self.operate(async {
+            let level = u8::try_from(request.level);
+            let level = level.map_err(|_| Refusal::invalid("there is no such format level"))?;
+            self.service.raise_level(level, &by, &request.request_id).await
+        })
+        .await
+    }
+
+    type SaveBackupStream = BoxStream<'static, Result<pb::BackupChunk, Status>>;
+
+    async fn save_backup(
+        &self,
+        request: Request<pb::SaveBackupRequest>,
+    ) -> Reply<Self::SaveBackupStream> {
+        let (by, request) = (audited_name(&request), request.into_inner());
+        self.answer(async {
+            let backup = self.service.back_up(&by, &request.request_id).await?;
+            let encoded = tokio::task::spawn_blocking(move || Bytes::from(backup.encode())).await;
+            let file = encoded.map_err(|_| Error::Unavailable("the replica is stopping".into()))?;
+            let starts = (0..file.len()).step_by(CHUNK_BYTES);
+            let chunk = move |start| file[start..file.len().min(start + CHUNK_BYTES)].to_vec();
+            Ok(stream::iter(starts.map(chunk)).map(|data| Ok(pb::BackupChunk { data })).boxed())
+        })
+        .await
+    }
+
+    async fn get_audit_trail(
+        &self,
+        request: Request<pb::GetAuditTrailRequest>,
+    ) -> Reply<pb::GetAuditTrailResponse> {
+        let pb::GetAuditTrailRequest { stale, count } = request.into_inner();
+        self.answer(async {
+            let count = if count == 0 { usize::MAX } else { count as usize };
+            let (source, records) = self.service.audit_trail(freshness(stale), count).await?;
+            let record = |Record { index, at_ms, note }| pb::AuditRecord {
+                index,
+                at_ms,
+                by: note.by,
+                what: note.what,
+            };
+            let records = records.into_iter().map(record).collect();
+            Ok(pb::GetAuditTrailResponse { served: served(source), records })
+        })
+        .await
+    }
+}
+
+fn replica((it, newest_level): (Enrolment, Option<u8>)) -> pb::Replica {
+    pb::Replica {
+        id: it.member.name,
+        address: it.member.client_address,
+        peer_address: it.member.peer_address,
+        voter: it.is_voter,
+        leader: it.is_leader,
+        in_touch: it.is_in_touch,
+        lag: it.lag,
+        newest_level: newest_level.unwrap_or(0).into(),
+    }
+}

@@ -1,0 +1,64 @@
+//! Accepting connections without running out of descriptors.
+//!
+//! A replica that cannot open a file has to stop, so a crowd of clients on any port must not be able
+//! to take them all. The kernel gives out the lowest free number, so refusing a connection whose
+//! number is high keeps the highest free, with no count to share between ports.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use futures::{Stream, stream};
+use nix::sys::resource::{Resource, getrlimit};
+use tokio::net::{TcpListener, TcpStream};
+
+/// Kept from clients, or a quarter of the limit if that is less.
+const RESERVED: u64 = 1_024;
+/// How long to wait when `accept` fails, as it does while the system is out of descriptors.
+const PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Callers {
+    Clients,
+    /// They may take half of what is kept from clients.
+    Replicas,
+}
+
+/// The next connection that there is room for. Any other is closed at once, so that its client tries
+/// another replica. Cancelling it loses none.
+pub async fn accept(listener: &TcpListener, callers: Callers) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, peer)) if has_room(&stream, callers) => {
+                // It fails only if the connection has, which its first read will show.
+                let _ = stream.set_nodelay(true);
+                return (stream, peer);
+            }
+            Ok((_, peer)) => tracing::debug!(%peer, "refused a connection: too many are open"),
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+}
+
+/// The same, as tonic takes them.
+pub fn incoming(
+    listener: TcpListener,
+    callers: Callers,
+) -> impl Stream<Item = Result<TcpStream, Infallible>> {
+    stream::unfold(listener, move |listener| async move {
+        Some((Ok(accept(&listener, callers).await.0), listener))
+    })
+}
+
+fn has_room(stream: &TcpStream, callers: Callers) -> bool {
+    let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(u64::MAX, |(soft, _)| soft);
+    let reserved = match (callers, RESERVED.min(limit / 4)) {
+        (Callers::Clients, reserved) => reserved,
+        (Callers::Replicas, reserved) => reserved / 2,
+    };
+    (stream.as_raw_fd() as u64) < limit - reserved
+}

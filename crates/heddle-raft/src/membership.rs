@@ -1,0 +1,276 @@
+//! Changing the set of replicas, one at a time, on the leader.
+//!
+//! A replica enters as a learner, which gets the log but no vote, and is promoted once it has
+//! caught up. No change may leave fewer voters in touch than a quorum.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::{ChangeMembers, Instant as _, LogIdOptionExt};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedMutexGuard;
+
+use crate::formation::incompatibility;
+use crate::replica::Replica;
+use crate::types::DirectoryId;
+use crate::{Member, Raft, Unavailable};
+
+/// Every replica costs the leader a copy of each entry, and nine survive four failures.
+pub const MAX_REPLICAS: usize = 9;
+/// A learner this close can vote without holding up a commit for long.
+const CAUGHT_UP_ENTRIES: u64 = 64;
+
+/// A member, as the leader sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub member: Member,
+    pub is_voter: bool,
+    pub is_leader: bool,
+    /// Whether it has answered within two election timeouts.
+    pub is_in_touch: bool,
+    /// How many of the leader's entries it lacks.
+    pub lag: u64,
+}
+
+/// Each is done already if the cluster is as it would leave it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Change {
+    /// Adds a fresh replica as a learner. With `replaces`, its name may be that of a member with
+    /// another data directory, which is removed first.
+    Enlist {
+        member: Member,
+        replaces: bool,
+    },
+    Promote(String),
+    Remove(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ChangeError {
+    #[error("the cluster has no replica {0}")]
+    NoSuchMember(String),
+    /// Nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+pub(crate) type Roster = BTreeMap<DirectoryId, Enrolment>;
+pub(crate) type Step = ChangeMembers<DirectoryId, Member>;
+
+/// A change that has been checked. No other can be until this is made or dropped.
+pub struct Prepared {
+    replica: Arc<Replica>,
+    steps: Vec<Step>,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Prepared {
+    /// Whether the cluster is already as the change would leave it.
+    pub fn is_done(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub async fn commit(self) -> Result<(), Unavailable> {
+        for step in self.steps {
+            self.replica.take_step(step).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Raft {
+    /// The members in order of name, on the leader only.
+    pub fn roster(&self) -> Result<Vec<Enrolment>, Unavailable> {
+        let mut members = Vec::from_iter(self.replica.roster()?.into_values());
+        members.sort_by(|a, b| a.member.cmp(&b.member));
+        Ok(members)
+    }
+
+    /// The format level that a member says it can read.
+    pub async fn level_of(&self, member: &Member) -> Result<u8, String> {
+        match member.name == self.replica.options.name {
+            true => Ok(self.replica.options.level),
+            false => Ok(self.replica.links.greet(member).await?.level as u8),
+        }
+    }
+
+    /// Checks a change, on the leader only. A newcomer must be able to read `level`.
+    ///
+    /// A leader that is to be removed hands over and fails, so that the next one removes it.
+    pub async fn prepare(&self, change: &Change, level: u8) -> Result<Prepared, ChangeError> {
+        let replica = &self.replica;
+        let _turn = replica.changing.clone().lock_owned().await;
+        replica.finish_joint_change().await?;
+        // A leader that was elected a moment ago has yet to hear from anyone.
+        self.read_barrier().await?;
+        let newcomer = match change {
+            Change::Enlist { member, .. } => Some(replica.meet(member, level).await?),
+            Change::Promote(_) | Change::Remove(_) => None,
+        };
+        let steps = plan(&replica.roster()?, change, newcomer)?;
+        let is_own_removal = |step: &Step| match step {
+            Step::RemoveVoters(ids) => ids.contains(&replica.directory_id),
+            _ => false,
+        };
+        if steps.iter().any(is_own_removal) {
+            self.hand_over().await;
+            return Err(Unavailable::NotLeader.into());
+        }
+        Ok(Prepared { replica: replica.clone(), steps, _turn })
+    }
+}
+
+impl Replica {
+    pub(crate) fn roster(&self) -> Result<Roster, Unavailable> {
+        let roster = self.metrics(|metrics| roster(metrics, self.options.tuning.in_touch()));
+        roster.ok_or_else(|| self.not_leading())
+    }
+
+    /// The directory id of a replica that may be added.
+    async fn meet(&self, member: &Member, level: u8) -> Result<DirectoryId, ChangeError> {
+        let Member { name, peer_address, .. } = member;
+        let greeting = self.links.greet(member).await.map_err(|cause| {
+            ChangeError::Refused(format!(
+                "replica {name} does not answer at {peer_address} ({cause}): start it with \
+                 `heddle server --id {name} --join`"
+            ))
+        })?;
+        let is_foreign = |id: u64| Some(&id) != self.links.cluster_id.get();
+        let is_former = || {
+            let mut members = self.roster().into_iter().flat_map(Roster::into_keys);
+            !members.any(|id| id == greeting.directory_id)
+        };
+        let problem = if let Some(why) = incompatibility(&self.options, member, &greeting) {
+            why
+        } else if greeting.name != *name {
+            format!("the replica at {peer_address} is {}, not {name}", greeting.name)
+        } else if greeting.cluster_id.is_some_and(|id| is_foreign(id) || is_former()) {
+            format!("replica {name} has been in a cluster before: empty its data directory")
+        } else if greeting.level < level.into() {
+            let own = greeting.level;
+            format!("replica {name} reads format level {own}, but the cluster is at {level}")
+        } else {
+            return Ok(greeting.directory_id);
+        };
+        Err(ChangeError::Refused(problem))
+    }
+
+    async fn take_step(&self, step: Step) -> Result<(), Unavailable> {
+        let changed = self.consensus.change_membership(step, false).await;
+        changed.map(drop).map_err(|_| Unavailable::Undecided)
+    }
+
+    /// A change of voters takes two entries. If its leader fell between them, both the old voters and
+    /// the new must agree to everything until someone writes the second.
+    pub(crate) async fn finish_joint_change(&self) -> Result<(), Unavailable> {
+        let is_joint = self.metrics(|it| it.membership_config.get_joint_config().len() > 1);
+        if is_joint && self.consensus.is_leader() {
+            self.take_step(Step::AddVoterIds(BTreeSet::new())).await?;
+        }
+        Ok(())
+    }
+}
+
+/// `None` unless the metrics are a leader's.
+pub(crate) fn roster<C>(metrics: &openraft::RaftMetrics<C>, in_touch: Duration) -> Option<Roster>
+where
+    C: openraft::RaftTypeConfig<NodeId = DirectoryId, Node = Member>,
+{
+    let (matched, heard) = metrics.replication.as_ref().zip(metrics.heartbeat.as_ref())?;
+    let membership = &metrics.membership_config;
+    let enrol = |(&id, member): (&DirectoryId, &Member)| {
+        let is_leader = id == metrics.id;
+        let heard = heard.get(&id).and_then(Option::as_ref);
+        let held = matched.get(&id).map_or(0, LogIdOptionExt::next_index);
+        let enrolment = Enrolment {
+            member: member.clone(),
+            is_voter: membership.voter_ids().any(|voter| voter == id),
+            is_leader,
+            is_in_touch: is_leader || heard.is_some_and(|at| at.elapsed() < in_touch),
+            lag: metrics.last_log_index.map_or(0, |last| (last + 1).saturating_sub(held)),
+        };
+        (id, enrolment)
+    };
+    Some(membership.nodes().map(enrol).collect())
+}
+
+/// The steps of a change. `newcomer` is the directory id of a replica to enlist.
+pub(crate) fn plan(
+    roster: &Roster,
+    change: &Change,
+    newcomer: Option<DirectoryId>,
+) -> Result<Vec<Step>, ChangeError> {
+    let find = |name: &str| roster.iter().find(|(_, it)| it.member.name == name);
+    let require = |name: &str| find(name).ok_or_else(|| ChangeError::NoSuchMember(name.into()));
+    let refuse = |why: String| Err(ChangeError::Refused(why));
+    match change {
+        Change::Remove(name) => Ok(vec![removal(roster, *require(name)?.0)?]),
+        Change::Promote(name) => match require(name)? {
+            (_, learner) if learner.is_voter => Ok(Vec::new()),
+            (_, learner) if !learner.is_in_touch => refuse(format!("{name} does not answer")),
+            (_, Enrolment { lag: lag @ CAUGHT_UP_ENTRIES.., .. }) => {
+                refuse(format!("{name} is still {lag} entries behind"))
+            }
+            (&id, _) => {
+                check_quorum(roster, |other, it| it.is_voter || other == id)?;
+                Ok(vec![Step::AddVoterIds([id].into())])
+            }
+        },
+        Change::Enlist { member, replaces } => {
+            let Member { name, peer_address, .. } = member;
+            let mut steps = Vec::new();
+            match find(name) {
+                Some((&id, _)) if Some(id) == newcomer => return Ok(steps),
+                Some((&id, _)) if *replaces => steps.push(removal(roster, id)?),
+                Some(_) => {
+                    return refuse(format!(
+                        "the cluster knows {name} by another data directory: if that one is gone \
+                         for good, run `heddle replica replace {name}`"
+                    ));
+                }
+                None if roster.len() >= MAX_REPLICAS => {
+                    return refuse(format!("a cluster has at most {MAX_REPLICAS} replicas"));
+                }
+                None => {}
+            }
+            let mut others = roster.values().map(|it| &it.member).filter(|it| it.name != *name);
+            if let Some(other) = others.find(|other| other.peer_address == *peer_address) {
+                return refuse(format!("{peer_address} is the address of {}", other.name));
+            }
+            steps.extend(newcomer.map(|id| Step::AddNodes([(id, member.clone())].into())));
+            Ok(steps)
+        }
+    }
+}
+
+fn removal(roster: &Roster, id: DirectoryId) -> Result<Step, ChangeError> {
+    if !roster[&id].is_voter {
+        return Ok(Step::RemoveNodes([id].into()));
+    }
+    check_quorum(roster, |other, it| it.is_voter && other != id)?;
+    Ok(Step::RemoveVoters([id].into()))
+}
+
+/// Refuses a set of voters of whom no majority is in touch.
+fn check_quorum(
+    roster: &Roster,
+    would_vote: impl Fn(DirectoryId, &Enrolment) -> bool,
+) -> Result<(), ChangeError> {
+    let voters = roster.iter().filter(|(id, it)| would_vote(**id, it)).map(|(_, it)| it);
+    let (present, silent): (Vec<_>, Vec<_>) = voters.partition(|it| it.is_in_touch);
+    let silent: Vec<_> = silent.iter().map(|it| it.member.name.as_str()).collect();
+    let voters = present.len() + silent.len();
+    Err(ChangeError::Refused(match voters {
+        0 => "that is the last replica that votes".into(),
+        _ if present.len() > voters / 2 => return Ok(()),
+        _ => format!(
+            "that would lose the quorum: {} of {voters} voters would be needed, but the leader is \
+             out of touch with {}",
+            voters / 2 + 1,
+            silent.join(" and ")
+        ),
+    }))
+}

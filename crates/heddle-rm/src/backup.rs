@@ -1,0 +1,124 @@
+//! Backups: the whole state at one entry, in one file.
+//!
+//! A file is the magic bytes, its format, an [`Origin`], a snapshot, and a CRC-32 of all that.
+
+use heddle_core::State;
+use heddle_raft::{Options, StartError};
+use serde::{Deserialize, Serialize};
+
+use crate::audit::{Note, Record};
+use crate::calls::Operation;
+use crate::codec::{self, CodecError};
+use crate::levels::{AUDIT_LEVEL, Image, NEWEST_LEVEL};
+use crate::machine::{Applied, Replicated};
+use crate::{Error, Freshness, Service, wall_ms};
+
+const MAGIC: &[u8] = b"HEDDLEBK";
+const FORMAT: u8 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("it is not a Heddle backup")]
+    NotABackup,
+    #[error("it is damaged or cut short: its checksum does not match")]
+    Damaged,
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("the replica holds no cluster's state")]
+    Empty,
+    #[error(transparent)]
+    Directory(#[from] StartError),
+}
+
+impl From<CodecError> for BackupError {
+    fn from(cause: CodecError) -> Self {
+        Self::Unreadable(cause.to_string())
+    }
+}
+
+/// Where and when a backup was taken.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub cluster: String,
+    pub replica: String,
+    /// The last entry in it. Of two backups of a cluster, the one with the higher pair is the later.
+    pub term: u64,
+    pub index: u64,
+    pub saved_ms: u64,
+}
+
+#[derive(Clone)]
+pub struct Backup {
+    pub origin: Origin,
+    image: Image,
+}
+
+impl Backup {
+    pub(crate) fn of(applied: &Applied, cluster: &str, replica: &str, saved_ms: u64) -> Self {
+        let (cluster, replica) = (cluster.into(), replica.into());
+        let (term, index) = (applied.at.term, applied.at.index);
+        Self { origin: Origin { cluster, replica, term, index, saved_ms }, image: applied.image() }
+    }
+
+    /// Everything in the data directory of a stopped replica. Blocks.
+    pub fn salvage(options: &Options) -> Result<Self, BackupError> {
+        let replicated = Replicated::new(NEWEST_LEVEL);
+        heddle_raft::salvage(options, &replicated)?;
+        let applied = replicated.read();
+        match applied.state.is_founded() {
+            true => Ok(Self::of(&applied, &options.cluster_name, &options.name, wall_ms())),
+            false => Err(BackupError::Empty),
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = [MAGIC, &codec::to_bytes(&(FORMAT, &self.origin))].concat();
+        self.image.write(&mut bytes).expect("plain data always encodes into memory");
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, BackupError> {
+        let rest = bytes.strip_prefix(MAGIC).ok_or(BackupError::NotABackup)?;
+        let (mut body, sum) = rest.split_last_chunk().ok_or(BackupError::Damaged)?;
+        if crc32fast::hash(&bytes[..bytes.len() - sum.len()]) != u32::from_le_bytes(*sum) {
+            return Err(BackupError::Damaged);
+        }
+        codec::take_format(&mut body, FORMAT)?;
+        Ok(Self { origin: codec::take(&mut body)?, image: Image::read(&mut body, NEWEST_LEVEL)? })
+    }
+
+    pub fn level(&self) -> u8 {
+        self.image.level
+    }
+
+    pub fn state(&self) -> State {
+        State::restore(self.image.stored.clone())
+    }
+
+    /// Makes an empty data directory the first of a new cluster with this state, less its running
+    /// work: see [`State::reopen`]. Blocks.
+    pub fn restore(self, options: &Options, by: &str) -> Result<(), BackupError> {
+        let Self { origin: Origin { cluster, index, .. }, image } = self;
+        let Image { level, stored, mut trail } = image;
+        let (mut state, at_ms) = (State::restore(stored), wall_ms());
+        state.reopen(at_ms);
+        if level >= AUDIT_LEVEL {
+            let note =
+                Note::new(by, format_args!("restored cluster {cluster} as of entry {index}"));
+            trail.add(Record { index, at_ms, note });
+        }
+        let image = Image { level, stored: state.stored().clone(), trail };
+        Ok(heddle_raft::seed(options, index, image.into_writer())?)
+    }
+}
+
+impl Service {
+    /// A backup with every write that was acknowledged before the call. It holds the token keys, so
+    /// taking one is audited.
+    pub async fn back_up(&self, by: &str, request_id: &str) -> Result<Backup, Error> {
+        self.operate(Operation::Note("saved a backup".into()), by, request_id).await?;
+        let take = |applied: &Applied| Backup::of(applied, &self.cluster, &self.id, wall_ms());
+        Ok(self.read_applied(Freshness::Linearizable, take).await?.1)
+    }
+}

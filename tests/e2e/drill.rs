@@ -1,0 +1,43 @@
+//! `heddle drill`.
+
+use std::fs;
+
+use crate::support::{Cli, ONE_QUEUE, Rig, assert_mentions, column, scratch};
+
+#[tokio::test]
+async fn every_fault_is_survived_with_nothing_lost_or_granted_twice() {
+    let temporary = scratch();
+    let mut command = Cli::new(temporary.path()).command("drill --json");
+    command.env("TMPDIR", temporary.path());
+    let output = tokio::process::Command::from(command).kill_on_drop(true).output().await.unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert_mentions(
+        &String::from_utf8_lossy(&output.stderr),
+        &["1/8 kill-leader", "8/8 lose-spot"],
+    );
+
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(column(&report["faults"], "gap_ms").iter().filter(|gap| **gap != 0).count(), 8);
+    for harm in ["writes_lost", "containers_lost", "containers_granted_twice"] {
+        assert_eq!(report[harm], 0, "{report}");
+    }
+    for work in ["writes_acknowledged", "containers_granted", "containers_ended_with_their_nodes"] {
+        assert!(report[work].as_u64() > Some(0), "{report}");
+    }
+    assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_live_drill_needs_a_confirmation_and_only_hands_over() {
+    let rig = Rig::start("", ONE_QUEUE).await;
+    rig.await_in_touch(&["rm1", "rm2", "rm3"]).await;
+    assert_mentions(&rig.cli.exits(2, "drill --live").await.stderr, &["--yes"]);
+    rig.cli.exits(2, "drill --live --yes --faults kill-leader").await;
+
+    let report = rig.cli.json("drill --live --yes").await;
+    assert!(report["writes_lost"] == 0 && report["containers_lost"].is_null(), "{report}");
+    let target = report["faults"][0]["target"].as_str().unwrap();
+    let changes = column(&rig.cli.json("audit").await["records"], "what");
+    assert_eq!(changes, [format!("made {target} the leader")]);
+    assert_eq!(column(&rig.cli.json("app list").await["applications"], "id"), [""; 0]);
+}
