@@ -52,7 +52,6 @@ struct Connection {
 impl Connection {
     async fn converse(&mut self, handler: Arc<impl Handler>) -> Result<Infallible, End> {
         let Self { frames, socket, peer, limits } = self;
-        socket.as_ref().set_nodelay(true)?;
         let handshake = Handshake { frames, socket }.identify(&*handler);
         let identity = Arc::new(timeout(limits.handshake, handshake).await??);
         frames.decoder_mut().set_max_frame_length(limits.frame_bytes as usize);
