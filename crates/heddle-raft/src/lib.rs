@@ -21,6 +21,8 @@ mod raft;
 mod reads;
 mod recovery;
 mod replica;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod standing;
 mod startup;

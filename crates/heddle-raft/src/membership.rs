@@ -111,11 +111,7 @@ impl Raft {
             Change::Promote(_) | Change::Remove(_) => None,
         };
         let steps = plan(&replica.roster()?, change, newcomer)?;
-        let is_own_removal = |step: &Step| match step {
-            Step::RemoveVoters(ids) => ids.contains(&replica.directory_id),
-            _ => false,
-        };
-        if steps.iter().any(is_own_removal) {
+        if steps.iter().any(|step| is_removal_of(step, replica.directory_id)) {
             self.hand_over().await;
             return Err(Unavailable::NotLeader.into());
         }
@@ -244,6 +240,10 @@ pub(crate) fn plan(
             Ok(steps)
         }
     }
+}
+
+pub(crate) fn is_removal_of(step: &Step, voter: DirectoryId) -> bool {
+    matches!(step, Step::RemoveVoters(ids) if ids.contains(&voter))
 }
 
 fn removal(roster: &Roster, id: DirectoryId) -> Result<Step, ChangeError> {

@@ -6,6 +6,8 @@ mod server;
 
 use std::time::Duration;
 
+#[cfg(test)]
+pub(crate) use self::server::answer_heartbeat;
 pub(crate) use links::{Lane, Links, Method, Recipient};
 pub(crate) use network::Network;
 pub(crate) use server::PeerService;

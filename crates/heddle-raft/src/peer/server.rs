@@ -7,7 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_listen::Callers;
 use heddle_trust::{Identity, Role};
+use openraft::RaftTypeConfig;
+use openraft::errors::RaftError;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
+use openraft::storage::RaftStateMachine;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::net::TcpListener;
@@ -126,6 +129,24 @@ impl PeerService {
     }
 }
 
+/// openraft holds back its answer until earlier appends are flushed, so a slow disk would cost the
+/// leader its lease and its reads. All that a heartbeat must prove is that this replica has voted
+/// for nobody since, and that can be said at once.
+pub(crate) async fn answer_heartbeat<C: RaftTypeConfig, M: RaftStateMachine<C>>(
+    consensus: &openraft::Raft<C, M>,
+    request: AppendEntriesRequest<C>,
+) -> Result<AppendEntriesResponse<C>, RaftError<C>> {
+    let leader = request.vote.clone();
+    tokio::select! {
+        // In this order, so that Raft takes the heartbeat before it is asked about the vote.
+        biased;
+        response = consensus.append_entries(request) => response,
+        Ok(true) = consensus.with_raft_state(move |state| *state.vote_ref() == leader) => {
+            Ok(AppendEntriesResponse::Success)
+        }
+    }
+}
+
 fn reply(answer: &impl Serialize) -> Answer {
     Ok(Response::new(Reply { body: codec::encode(answer)?.into() }))
 }
@@ -145,21 +166,9 @@ impl Peer for PeerService {
         self.answer_leader(self.replica.consensus.append_entries(request).await.map_err(stopped)?)
     }
 
-    /// openraft holds back its answer until earlier appends are flushed, so a slow disk would
-    /// cost the leader its lease and its reads. All that a heartbeat must prove is that this
-    /// replica has voted for nobody since, and that can be said at once.
     async fn heartbeat(&self, call: Request<Call>) -> Answer {
-        let request: AppendEntriesRequest<Types> = self.open(call.into_inner())?;
-        let (consensus, leader) = (&self.replica.consensus, request.vote);
-        let response = tokio::select! {
-            // In this order, so that Raft takes the heartbeat before it is asked about the vote.
-            biased;
-            response = consensus.append_entries(request) => response.map_err(stopped)?,
-            Ok(true) = consensus.with_raft_state(move |state| *state.vote_ref() == leader) => {
-                AppendEntriesResponse::Success
-            }
-        };
-        self.answer_leader(response)
+        let response = answer_heartbeat(&self.replica.consensus, self.open(call.into_inner())?);
+        self.answer_leader(response.await.map_err(stopped)?)
     }
 
     async fn pre_vote(&self, call: Request<Call>) -> Answer {

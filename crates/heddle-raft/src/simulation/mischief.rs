@@ -1,0 +1,46 @@
+//! The faults. They pile up until they are repaired, so a quorum is often lost for a while.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::network::Weather;
+use super::world::World;
+
+pub(super) fn strike(world: &Arc<World>) {
+    let ids = world.ids();
+    let anyone = || *fastrand::choice(&ids).unwrap();
+    let victim = world.leader().filter(|_| fastrand::bool()).map_or_else(anyone, |it| it.id);
+    let others = || ids.iter().copied().filter(|id| *id != victim);
+    let cut = |links: &mut dyn Iterator<Item = _>| world.weather.lock().cuts.extend(links);
+    match fastrand::u8(..20) {
+        0 | 1 => world.crash(victim),
+        2 => {
+            world.crash(victim);
+            world.revive(victim);
+        }
+        3 => {
+            ids.iter().for_each(|id| world.crash(*id));
+            ids.iter().for_each(|id| world.revive(*id));
+        }
+        4 => world.hosts.lock()[&victim].process.iter().for_each(|process| process.freeze()),
+        5 => world.hosts.lock()[&victim].disk.lock().is_slow = true,
+        6 | 7 => cut(&mut others().flat_map(|other| [(victim, other), (other, victim)])),
+        8 => cut(&mut others().map(|other| (victim, other))),
+        9 => cut(&mut others().map(|other| (other, victim))),
+        10 => cut(&mut ids.iter().map(|_| (anyone(), anyone()))),
+        11 => world.weather.lock().loss_percent = fastrand::u8(..30),
+        12 => world.weather.lock().late_percent = fastrand::u8(..30),
+        _ => repair(world),
+    }
+}
+
+fn repair(world: &Arc<World>) {
+    *world.weather.lock() = Weather::default();
+    world.hosts.lock().values().for_each(|host| host.disk.lock().is_slow = false);
+    world.ids().into_iter().for_each(|id| world.revive(id));
+}
+
+pub(super) fn relent(world: &Arc<World>) {
+    repair(world);
+    world.is_calm.store(true, Ordering::Relaxed);
+}
