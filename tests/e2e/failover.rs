@@ -1,7 +1,9 @@
 //! The leader dies, or a replica falls behind, in the middle of work.
 
+use futures::{StreamExt, stream};
 use heddle_client::proto::{
-    AddLabelsRequest, LabelDefinition, ListApplicationsRequest, ListLabelsRequest, ListNodesRequest,
+    AddLabelsRequest, GetApplicationRequest, KillRequest, LabelDefinition, ListApplicationsRequest,
+    ListLabelsRequest, ListNodesRequest, SubmitRequest,
 };
 use heddle_harness::{Replica, eventually, until};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
@@ -151,5 +153,37 @@ async fn a_rolling_restart_disturbs_no_job() {
         let answer = async || api.list_labels(ListLabelsRequest::default()).await.ok();
         assert_eq!(eventually("its answer", answer).await.labels.len(), n + 1);
     }
+    job.succeeds_running_each_once(2).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn ten_thousand_finished_applications_leave_the_next_leader_nothing_to_load() {
+    let mut rig = Rig::start("", ONE_QUEUE).await;
+    rig.cli.ok("config set yarn.resourcemanager.max-completed-applications=10000").await;
+    let come_and_go = async |_| {
+        let api = &rig.api;
+        let id = api.new_application(Default::default()).await.unwrap().application_id;
+        let (application_id, user) = (id.clone(), "ann".into());
+        api.submit(SubmitRequest { application_id, user, ..Default::default() }).await.unwrap();
+        let (application_id, user) = (id.clone(), "ann".into());
+        api.kill(KillRequest { application_id, user }).await.unwrap();
+        id
+    };
+    let finished: Vec<_> = stream::iter(0..10_000).map(come_and_go).buffered(200).collect().await;
+    let _agent = rig.agent("n1", "").await;
+    let mut job = Job::submit(&rig.cli, "-n 2", HELD_TASK).await;
+    job.started(2).await;
+
+    // With the leader and a follower gone, the last has nobody to learn from, and yet knows them all.
+    let leader = rig.leader().await;
+    let (follower, last) = ((leader + 1) % 3, (leader + 2) % 3);
+    rig.labels_on(last).await;
+    rig.replicas[follower].process.signal(SIGSTOP);
+    rig.replicas[leader].process.kill();
+    for id in finished.iter().step_by(1_111) {
+        let request = GetApplicationRequest { application_id: id.clone(), stale: true };
+        rig.replicas[last].client().get_application(request).await.unwrap();
+    }
+    rig.replicas[follower].process.signal(SIGCONT);
     job.succeeds_running_each_once(2).await;
 }

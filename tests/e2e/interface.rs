@@ -198,9 +198,10 @@ async fn config_check_works_offline_and_exits_1_on_errors() {
 async fn wrong_usage_exits_2() {
     let dir = scratch();
     let cli = Cli::new(dir.path());
-    for line in ["", "dance", "run", "label add", "status --verbose", "server", "dev"] {
+    for line in ["", "dance", "run", "label add", "status --verbose", "dev"] {
         assert_mentions(&cli.exits(2, line).await.stderr, &["Usage"]);
     }
+    assert_mentions(&cli.exits(2, "server").await.stderr, &["name this replica with --id"]);
     let output = cli.command("status").env_remove("HEDDLE_CLUSTER").output().unwrap();
     assert_eq!(output.status.code(), Some(2));
     assert_mentions(&String::from_utf8_lossy(&output.stderr), &["--cluster", "HEDDLE_CLUSTER"]);

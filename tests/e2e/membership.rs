@@ -45,8 +45,8 @@ async fn three_become_five_and_three_again_under_load() {
 
     rig.await_in_touch(&["rm1", "rm2", "rm3", "rm4", "rm5"]).await;
     rig.cli.ok("leader transfer rm1").await;
-    for replica in 0..2 {
-        rig.cli.ok(&format!("replica remove {}", ALL[replica])).await;
+    for (replica, id) in ALL.iter().enumerate().take(2) {
+        rig.cli.ok(&format!("replica remove {id}")).await;
         let removed = &mut rig.replicas[replica].process;
         assert_eq!(removed.exited().await.code(), Some(1));
         assert_mentions(&removed.log(), &["it has been removed from the cluster"]);

@@ -88,3 +88,15 @@ async fn connections_cannot_take_the_descriptors_that_the_log_needs() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_request_over_four_mebibytes_is_refused_with_the_limit() {
+    let rig = Rig::with(Setup { replicas: 1, ..setup("", ONE_QUEUE) }).await;
+    let mapping = |n| Mapping { target: format!("{n:0>250}"), label: Some(String::new()) };
+    let request =
+        MapNodesRequest { mappings: (0..17_000).map(mapping).collect(), ..Default::default() };
+    let refusal = rig.api.map_nodes(request).await.unwrap_err();
+    assert_eq!(refusal.code(), Some(Code::OutOfRange));
+    assert_mentions(&refusal.to_string(), &["4194304"]);
+    assert_eq!(rig.api.list_mappings(Default::default()).await.unwrap().mappings, []);
+}

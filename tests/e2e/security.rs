@@ -322,3 +322,21 @@ async fn mistakes_with_certificates_are_named_and_replace_nothing() {
     fs::remove_file(&anns).unwrap();
     assert_mentions(&rig.cli.refused("label list").await, &["user-ann.pem", "heddle certs"]);
 }
+
+#[tokio::test]
+async fn a_jobs_environment_is_in_no_report_and_no_log() {
+    let rig = Rig::start("", ONE_QUEUE).await;
+    let agent = rig.agent("n1", "").await;
+    let task = format!(r#"echo "$PASSWORD" >> "$DIR/seen"; {HELD_TASK}"#);
+    let mut job = Job::submit(&rig.cli, "-n 1 --env PASSWORD=hunter2", &task).await;
+    job.started(1).await;
+    assert_eq!(job.notes("seen"), ["hunter2"]);
+
+    let applications = rig.api.list_applications(Default::default()).await.unwrap();
+    let mut shown = format!("{:?} {applications:?}", rig.app(&job.id).await);
+    shown += &rig.cli.ok(&format!("explain {}", job.id)).await;
+    shown += &rig.cli.ok("audit").await;
+    job.succeeds_running_each_once(1).await;
+    shown.extend(rig.replicas.iter().map(|it| it.process.log()).chain([agent.process.log()]));
+    assert!(shown.contains(&job.id) && !shown.contains("hunter2"), "{shown}");
+}

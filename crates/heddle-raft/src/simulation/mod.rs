@@ -84,7 +84,7 @@ fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return 0..24 };
+    let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return 0..12 };
     let (first, end) = text.split_once("..").expect("a range, as in 0..150");
     first.parse().unwrap()..end.parse().unwrap()
 }

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::join_all;
@@ -210,4 +211,24 @@ async fn a_follower_left_alone_stops_naming_its_leader() {
     let knows_better = standing.wait_for(|it| it.leader.is_none() || it.role == Role::Leader);
     soon("no leader", knows_better).await.unwrap();
     assert!(raft.since_leader_contact().is_some());
+}
+
+#[tokio::test]
+async fn a_service_and_a_state_machine_that_are_stuck_starve_no_heartbeat() {
+    // Slow timers, so that only starvation can cause an election, and not a busy machine.
+    let (election_min, election_max) = (Duration::from_millis(1_000), Duration::from_millis(1_200));
+    let heartbeat = Duration::from_millis(300);
+    let tuning = Tuning { heartbeat, election_min, election_max, ..Tuning::default() };
+    let cluster = Cluster::formed(3, tuning).await;
+    let (before, _) = cluster.write("before").await;
+    let leader = cluster.seats[cluster.leader().await].raft();
+    {
+        let _jams = Vec::from_iter(cluster.seats.iter().map(|seat| seat.ledger.jam()));
+        let mut stuck = std::pin::pin!(leader.propose("stuck".into()));
+        assert!(futures::FutureExt::now_or_never(&mut stuck).is_none());
+        // This is the fault: the runtime that started the replicas has no other thread.
+        std::thread::sleep(election_max * 4);
+    }
+    let (after, _) = cluster.write("after").await;
+    assert_eq!((after.term, after.index), (before.term, before.index + 2));
 }

@@ -54,6 +54,11 @@ impl Ledger {
     pub(crate) fn get(&self, at: Position) -> Option<Bytes> {
         self.entries.lock().get(&at.index).cloned()
     }
+
+    /// No entry can be applied while this is held.
+    pub(crate) fn jam(&self) -> impl Sized {
+        self.next_index.lock()
+    }
 }
 
 impl Machine for Ledger {

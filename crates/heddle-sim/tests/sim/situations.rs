@@ -270,3 +270,18 @@ fn an_announced_spot_loss_stops_placement_and_reaches_the_am_with_its_deadline()
     let exits = c.heard(app).unwrap().exited.iter().map(|exit| exit.status);
     assert_eq!(exits.collect::<Vec<_>>(), [exit_status::ABORTED; 2]);
 }
+
+#[test]
+fn a_worker_that_was_calling_a_frozen_leader_has_its_whole_expiry_to_find_the_next() {
+    let mut c = Cluster::new("");
+    c.add(node("n1", 8));
+    let app = c.job("ann", "default", tasks(1, 1));
+    let nearly_ms = c.state().settings().timers.node_expiry_ms - 1_000;
+    c.crash_node(&id("n1")).unwrap();
+    c.wait_ms(nearly_ms);
+    c.change_leader();
+    c.wait_ms(nearly_ms);
+    assert_eq!((c.state_of("n1"), c.count(app)), (NodeState::Running, 1));
+    c.wait_ms(2_000);
+    assert_eq!(c.state_of("n1"), NodeState::Departed(Departure::Lost));
+}

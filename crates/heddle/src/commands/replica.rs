@@ -156,11 +156,11 @@ async fn show(done: &str, client: &Client, context: &Context) -> Result<ExitCode
     let voters = roster.replicas.iter().filter(|it| it.voter);
     let (all, present) = (voters.clone().count(), voters.filter(|it| it.in_touch).count());
     let spare = present.saturating_sub(all / 2 + 1);
-    let summary = format!(
-        "Format level {}. The cluster can lose {} more.",
-        roster.level,
-        text::count(spare, "voter")
-    );
+    let margin = match spare {
+        0 => "cannot lose another voter".into(),
+        _ => format!("can lose {}", text::count(spare, "more voter")),
+    };
+    let summary = format!("Format level {}. The cluster {margin}.", roster.level);
     let text = format!("{}\n\n{table}\n\n{summary}", text::clean(done));
     context.show(
         json!({"level": roster.level, "spare_voters": spare, "replicas": replicas}),
