@@ -3,6 +3,7 @@
 //! `docs/performance.md` describes the workload and holds the current figures.
 
 mod failover;
+mod soak;
 mod usage;
 mod workload;
 
@@ -27,6 +28,10 @@ struct Args {
     /// How many times to kill the leader afterwards, under the same load
     #[arg(long, default_value_t = 11)]
     kills: usize,
+    /// Instead, let applications come and go for so many minutes and then idle, and fail if memory
+    /// or disk keeps growing
+    #[arg(long, value_name = "MINUTES", value_parser = clap::value_parser!(u32).range(3..))]
+    soak: Option<u32>,
     /// Cargo passes this to a benchmark. Without it, as under `cargo test`, a tiny run shows that
     /// the benchmark still works.
     #[arg(long, hide = true)]
@@ -39,7 +44,7 @@ const WARM_UP: Duration = Duration::from_secs(5);
 async fn main() {
     let mut args = Args::parse();
     if !args.bench {
-        args = Args { nodes: 16, applications: 8, seconds: 2, kills: 1, bench: false };
+        args = Args { nodes: 16, applications: 8, seconds: 2, kills: 1, soak: None, bench: false };
     }
     usage::allow_many_connections();
     let setup = workload::setup();
@@ -53,18 +58,27 @@ async fn main() {
         std::thread::available_parallelism().unwrap()
     );
 
-    let mut workload = Workload::start(&cluster, args.nodes, args.applications);
+    let tasks = args.soak.map_or(u32::MAX, |_| soak::TASKS_PER_APPLICATION);
+    let mut workload = Workload::start(&cluster, args.nodes, args.applications, tasks);
     eventually("a container to complete", async || (workload.counts().completed > 0).then_some(()))
         .await;
     if args.bench {
         sleep(WARM_UP).await;
     }
-    sustain(&cluster, &workload, Duration::from_secs(args.seconds)).await;
+    let mut growth = Vec::new();
+    match args.soak {
+        Some(minutes) => growth = soak::under_load(&cluster, &workload, minutes).await,
+        None => sustain(&cluster, &workload, Duration::from_secs(args.seconds)).await,
+    }
     failover::measure(&mut cluster, args.kills).await;
 
-    let Counts { granted, started, completed } = workload.drain().await;
+    let Counts { granted, started, completed, .. } = workload.drain().await;
     println!("In all: {granted} granted, {started} started, {completed} completed");
     assert!(granted == started && started == completed, "containers were lost or repeated");
+    if args.soak.is_some() {
+        growth.extend(soak::while_idle(&cluster, &workload).await);
+    }
+    assert!(growth.is_empty(), "{}", growth.join("\n"));
 }
 
 async fn sustain(cluster: &Cluster, workload: &Workload, span: Duration) {

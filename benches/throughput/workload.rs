@@ -36,7 +36,9 @@ pub(crate) fn setup() -> Setup {
         queues.push((format!("root.p{parent}.queues"), names("q", LEAVES / PARENTS)));
     }
     queues.extend((0..LEAVES).map(|leaf| (format!("{}.capacity", leaf_path(leaf)), "1w".into())));
-    Setup { queues, initial: format!("labels = {:?}", &PARTITIONS[1..]), ..Setup::default() }
+    let history = "\"yarn.resourcemanager.max-completed-applications\" = \"10000\"";
+    let initial = format!("labels = {:?}\n[initial.settings]\n{history}", &PARTITIONS[1..]);
+    Setup { queues, initial, ..Setup::default() }
 }
 
 fn leaf_path(leaf: u32) -> String {
@@ -49,6 +51,8 @@ pub(crate) struct Counts {
     pub granted: u64,
     pub started: u64,
     pub completed: u64,
+    /// Those that have finished.
+    pub applications: u64,
 }
 
 #[derive(Default)]
@@ -56,6 +60,7 @@ struct Shared {
     granted: AtomicU64,
     started: AtomicU64,
     completed: AtomicU64,
+    applications: AtomicU64,
     draining: AtomicBool,
 }
 
@@ -66,22 +71,26 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
-    pub(crate) fn start(cluster: &Cluster, nodes: u32, applications: u32) -> Self {
+    /// An application that has run `tasks` finishes, and another takes its place.
+    pub(crate) fn start(cluster: &Cluster, nodes: u32, applications: u32, tasks: u32) -> Self {
         let shared = Arc::<Shared>::default();
         let client = || cluster.client().with_patience(PATIENCE);
         Self {
             nodes: (0..nodes).map(|n| node(client(), n, shared.clone())).collect(),
-            masters: (0..applications).map(|n| master(client(), n, shared.clone())).collect(),
+            masters: (0..applications)
+                .map(|n| masters(client(), n, tasks, shared.clone()))
+                .collect(),
             shared,
         }
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        let Shared { granted, started, completed, .. } = &*self.shared;
+        let Shared { granted, started, completed, applications, .. } = &*self.shared;
         Counts {
             granted: granted.load(Relaxed),
             started: started.load(Relaxed),
             completed: completed.load(Relaxed),
+            applications: applications.load(Relaxed),
         }
     }
 
@@ -145,8 +154,16 @@ async fn node(client: Client, n: u32, shared: Arc<Shared>) {
     }
 }
 
+async fn masters(client: Client, n: u32, tasks: u32, shared: Arc<Shared>) {
+    // The first ones differ in length, so that they do not all end together.
+    master(&client, n, fastrand::Rng::with_seed(n.into()).u32(tasks / 4..=tasks), &shared).await;
+    while !shared.draining.load(Relaxed) {
+        master(&client, n, tasks, &shared).await;
+    }
+}
+
 /// Launches each container that it is granted, and asks for another as each completes.
-async fn master(client: Client, n: u32, shared: Arc<Shared>) {
+async fn master(client: &Client, n: u32, mut ungranted: u32, shared: &Shared) {
     let id = client.new_application(Default::default()).await.unwrap().application_id;
     let submission = proto::SubmitRequest {
         application_id: id.clone(),
@@ -168,8 +185,13 @@ async fn master(client: Client, n: u32, shared: Arc<Shared>) {
     };
     let (mut held, mut asked, mut launches) = (0, 0, Vec::new());
     loop {
-        let wanted = if shared.draining.load(Relaxed) { asked } else { TASKS_PER_APP - held };
+        let room = ungranted.min(TASKS_PER_APP - held);
+        let wanted = if shared.draining.load(Relaxed) { asked } else { room };
         if held + wanted == 0 {
+            let status = proto::FinalStatus::Succeeded.into();
+            let finish = proto::FinishMasterRequest { attempt_id, status, ..Default::default() };
+            client.finish_master(finish).await.unwrap();
+            shared.applications.fetch_add(1, Relaxed);
             return;
         }
         let ask =
@@ -190,7 +212,7 @@ async fn master(client: Client, n: u32, shared: Arc<Shared>) {
 
         response_id = news.response_id;
         asked = wanted.checked_sub(granted).expect("more was granted than was asked for");
-        held = held + granted - exited;
+        (held, ungranted) = (held + granted - exited, ungranted - granted);
         let launch = |container: proto::Container| proto::Launch {
             container_id: container.id,
             spec: Some(spec.clone()),
