@@ -2,6 +2,7 @@
 
 use bytes::{BufMut, Bytes};
 use prost::Message;
+use tokio::io::AsyncRead;
 use tokio::net::tcp::OwnedReadHalf;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
@@ -10,10 +11,10 @@ pub(crate) const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 << 10;
 
 const LENGTH_BYTES: usize = size_of::<u32>();
 
-pub(crate) type Frames = FramedRead<OwnedReadHalf, LengthDelimitedCodec>;
+pub(crate) type Frames<R = OwnedReadHalf> = FramedRead<R, LengthDelimitedCodec>;
 
 /// The frames of a connection that is yet to finish its handshake.
-pub(crate) fn frames(socket: OwnedReadHalf) -> Frames {
+pub(crate) fn frames<R: AsyncRead>(socket: R) -> Frames<R> {
     LengthDelimitedCodec::builder().max_frame_length(MAX_HANDSHAKE_FRAME_BYTES).new_read(socket)
 }
 

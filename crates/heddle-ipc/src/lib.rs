@@ -11,6 +11,8 @@ mod credentials;
 mod digest;
 mod exception;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod headers;
 mod server;
 

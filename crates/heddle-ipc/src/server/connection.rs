@@ -7,9 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedWriteHalf;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -26,13 +24,12 @@ const LINGER: Duration = Duration::from_secs(2);
 /// A reply on its way out. It holds its call's room until it is written, which bounds the queue.
 type Reply = (Vec<u8>, OwnedSemaphorePermit);
 
-pub(super) async fn run(
-    socket: TcpStream,
+pub(crate) async fn run(
+    (reader, socket): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     peer: SocketAddr,
     handler: Arc<impl Handler>,
     limits: Limits,
 ) {
-    let (reader, socket) = socket.into_split();
     let mut connection = Connection { frames: frame::frames(reader), socket, peer, limits };
     let Err(end) = connection.converse(handler).await;
     tracing::debug!(%peer, reason = %end, "an IPC connection ends");
@@ -42,14 +39,14 @@ pub(super) async fn run(
     }
 }
 
-struct Connection {
-    frames: Frames,
-    socket: OwnedWriteHalf,
+struct Connection<R, W> {
+    frames: Frames<R>,
+    socket: W,
     peer: SocketAddr,
     limits: Limits,
 }
 
-impl Connection {
+impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
     async fn converse(&mut self, handler: Arc<impl Handler>) -> Result<Infallible, End> {
         let Self { frames, socket, peer, limits } = self;
         let handshake = Handshake { frames, socket }.identify(&*handler);
@@ -83,7 +80,7 @@ struct Calls<H> {
 
 impl<H: Handler> Calls<H> {
     /// Runs each call as a task, so that one whose client has stalled still releases what it holds.
-    async fn read(self, frames: &mut Frames) -> Result<Infallible, End> {
+    async fn read(self, frames: &mut Frames<impl AsyncRead + Unpin>) -> Result<Infallible, End> {
         let Limits { frame_bytes, calls_per_connection, idle, .. } = self.limits;
         // One budget bounds both bytes and calls, since a small call pays for a full share.
         let room = Arc::new(Semaphore::new(frame_bytes as usize));
@@ -128,7 +125,7 @@ impl<H: Handler> Calls<H> {
 }
 
 async fn write_replies(
-    socket: &mut OwnedWriteHalf,
+    socket: &mut (impl AsyncWrite + Unpin),
     mut outbox: mpsc::UnboundedReceiver<Reply>,
     patience: Duration,
 ) -> Result<(), End> {
@@ -139,7 +136,9 @@ async fn write_replies(
 }
 
 /// The next frame's header, and the parts after it. Cancelling this loses nothing.
-pub(super) async fn next_request(frames: &mut Frames) -> Result<(RequestHeader, Parts), End> {
+pub(super) async fn next_request(
+    frames: &mut Frames<impl AsyncRead + Unpin>,
+) -> Result<(RequestHeader, Parts), End> {
     let mut parts = match frames.next().await.ok_or(End::Left)? {
         Ok(frame) => Parts(frame.freeze()),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {

@@ -4,8 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use prost::Message;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::tcp::OwnedWriteHalf;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::connection::next_request;
 use super::reply::{self, End};
@@ -18,12 +17,12 @@ use crate::headers::{
     SaslState, UserInformation, VERSION,
 };
 
-pub(super) struct Handshake<'a> {
-    pub frames: &'a mut Frames,
-    pub socket: &'a mut OwnedWriteHalf,
+pub(super) struct Handshake<'a, R, W> {
+    pub frames: &'a mut Frames<R>,
+    pub socket: &'a mut W,
 }
 
-impl Handshake<'_> {
+impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, R, W> {
     pub(super) async fn identify(mut self, handler: &impl Handler) -> Result<Identity, End> {
         match (self.preamble().await?, handler.auth()) {
             (AUTH_PLAIN, Auth::Simple) => self.user().await,

@@ -1,6 +1,6 @@
 //! The server: one task for each connection, and one for each call.
 
-mod connection;
+pub(crate) mod connection;
 mod handshake;
 mod reply;
 
@@ -123,7 +123,7 @@ pub async fn serve_with_limits(
             Some(_) = connections.join_next() => {}
             (socket, peer) = heddle_listen::accept(&listener, Callers::Clients) => {
                 if connections.len() < limits.connections {
-                    connections.spawn(connection::run(socket, peer, handler.clone(), limits));
+                    connections.spawn(connection::run(socket.into_split(), peer, handler.clone(), limits));
                 } else {
                     tracing::warn!(%peer, limit = limits.connections, "too many IPC connections");
                 }
