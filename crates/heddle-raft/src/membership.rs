@@ -159,15 +159,23 @@ impl Replica {
         changed.map(drop).map_err(|_| Unavailable::Undecided)
     }
 
-    /// A change of voters takes two entries. If its leader fell between them, both the old voters and
-    /// the new must agree to everything until someone writes the second.
     pub(crate) async fn finish_joint_change(&self) -> Result<(), Unavailable> {
-        let is_joint = self.metrics(|it| it.membership_config.get_joint_config().len() > 1);
-        if is_joint && self.consensus.is_leader() {
-            self.take_step(Step::AddVoterIds(BTreeSet::new())).await?;
+        if let Some(step) = self.metrics(unfinished_step)
+            && self.consensus.is_leader()
+        {
+            self.take_step(step).await?;
         }
         Ok(())
     }
+}
+
+/// A change of voters takes two entries. If its leader fell between them, both the old voters and
+/// the new must agree to everything until someone takes this step, which writes the second.
+pub(crate) fn unfinished_step(
+    metrics: &openraft::RaftMetrics<impl openraft::RaftTypeConfig>,
+) -> Option<Step> {
+    let is_joint = metrics.membership_config.get_joint_config().len() > 1;
+    is_joint.then(|| Step::AddVoterIds(BTreeSet::new()))
 }
 
 /// `None` unless the metrics are a leader's.

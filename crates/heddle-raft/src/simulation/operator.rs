@@ -1,7 +1,6 @@
 //! An operator who adds, removes and replaces replicas in the midst of the faults, and sees each
 //! change through before the next.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::pause;
 use super::world::{Replica, World, member};
-use crate::membership::{Roster, Step, is_removal_of, plan, roster};
+use crate::membership::{Roster, is_removal_of, plan, roster, unfinished_step};
 use crate::types::DirectoryId;
 use crate::{Change, ChangeError};
 
@@ -101,8 +100,8 @@ async fn attempt(
 }
 
 pub(super) async fn finish_joint_change(leader: &Replica) -> Option<()> {
-    if leader.metrics(|it| it.membership_config.get_joint_config().len() > 1) {
-        leader.consensus.change_membership(Step::AddVoterIds(BTreeSet::new()), false).await.ok()?;
+    if let Some(step) = leader.metrics(unfinished_step) {
+        leader.consensus.change_membership(step, false).await.ok()?;
     }
     Some(())
 }
