@@ -45,7 +45,7 @@ impl State {
                 self.reservations_of(reservation.app, reservation.key).map(|(_, n)| n).sum();
             ask.is_some_and(|ask| {
                 ask.size == reservation.size && (1..=ask.count).contains(&reserved)
-            }) && reservation.victims.is_subset(&node.containers)
+            }) && reservation.victims.iter().all(|victim| node.containers.contains(victim))
                 && node.is_active()
         });
         let was_shrunk = self.manager(node.key).is_some_and(|manager| manager.shrunk);
@@ -66,13 +66,13 @@ impl State {
             *by_label.entry(app.label_index(&ask.label)).or_default() += u64::from(ask.count);
         }
         for container in app.containers.values().filter(|container| !container.is_master()) {
-            *by_label.entry(container.label).or_default() += 1;
+            *by_label.entry(container.terms.label).or_default() += 1;
         }
         let counted = (0..).zip(&app.labels).filter(|(_, used)| used.containers > 0);
         let counted: BTreeMap<_, _> = counted.map(|(i, used)| (Some(i), used.containers)).collect();
 
         let masters = app.containers.iter().filter(|(_, container)| container.is_master());
-        let master = app.attempt.record.master.as_ref().map(|(id, _)| id);
+        let master = app.attempt.record.master.as_ref().map(|(id, _)| *id);
         let undelivered = &app.attempt.mailbox.granted;
         vec![
             (rebuilt == Some(app), "has totals that its containers and asks do not add up to"),
@@ -83,7 +83,7 @@ impl State {
             ),
             (masters.map(|(id, _)| id).eq(master), "has an AM other than its attempt's"),
             (
-                undelivered.iter().all(|id| app.containers.contains_key(id)),
+                undelivered.iter().all(|id| app.containers.get(id).is_some()),
                 "would be told of an ended grant",
             ),
             (by_label == counted, "miscounts its containers by label"),

@@ -19,6 +19,15 @@ pub struct Usage {
     pub am_used: Resources,
 }
 
+impl Usage {
+    const NONE: Self =
+        Self { used: Resources::ZERO, pending: Resources::ZERO, am_used: Resources::ZERO };
+
+    fn is_none(&self) -> bool {
+        self.used.is_zero() && self.pending.is_zero() && self.am_used.is_zero()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AppCounts {
     pub active: u32,
@@ -57,20 +66,26 @@ pub(crate) struct PartitionBooks {
     pub active_nodes: u32,
     /// How many active nodes there are of each size.
     node_sizes: FxHashMap<Resources, u32>,
-    /// A parent's covers its subtree.
-    queues: FxHashMap<QueueIx, Usage>,
-    users: FxHashMap<(QueueIx, Name), Usage>,
+    queues: FxHashMap<QueueIx, QueueBooks>,
     /// Worked out on first use after each change of `total`, so a storm of nodes costs one pass.
     entitlements: OnceLock<Vec<Entitlement>>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq)]
+struct QueueBooks {
+    /// A parent's covers its subtree.
+    usage: Usage,
+    /// Of a leaf.
+    users: FxHashMap<Name, Usage>,
+}
+
 impl PartitionBooks {
-    pub(crate) fn queue(&self, queue: QueueIx) -> Usage {
-        self.queues.get(&queue).copied().unwrap_or_default()
+    pub(crate) fn queue(&self, queue: QueueIx) -> &Usage {
+        self.queues.get(&queue).map_or(&Usage::NONE, |books| &books.usage)
     }
 
-    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> Usage {
-        self.users.get(&(leaf, user.clone())).copied().unwrap_or_default()
+    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> &Usage {
+        self.queues.get(&leaf).and_then(|books| books.users.get(user)).unwrap_or(&Usage::NONE)
     }
 
     /// Whether any active node could hold `need` if it were empty.
@@ -195,6 +210,25 @@ impl Books {
         self.post(app, partition, |usage| sign.shift(&mut usage.used, amount));
     }
 
+    /// Moves a container from pending in one partition to used in the same or another.
+    pub(crate) fn post_grant(
+        &mut self,
+        app: &mut App,
+        pending_in: &Partition,
+        used_in: &Partition,
+        size: Resources,
+    ) {
+        if pending_in != used_in {
+            self.post_pending(app, pending_in, size, Sign::Minus);
+            return self.post_used(app, used_in, size, Sign::Plus);
+        }
+        *app.used.entry(used_in.clone()).or_default() += size;
+        self.post(app, used_in, |usage| {
+            usage.pending -= size;
+            usage.used += size;
+        });
+    }
+
     pub(crate) fn post_pending(
         &mut self,
         app: &App,
@@ -207,9 +241,19 @@ impl Books {
 
     fn post(&mut self, app: &App, partition: &Partition, change: impl Fn(&mut Usage)) {
         let page = self.partitions.entry(partition.clone()).or_default();
-        edit(&mut page.users, (app.leaf, app.user().clone()), &change);
         for queue in self.tree.lineage(app.leaf) {
-            edit(&mut page.queues, queue.ix, &change);
+            let books = page.queues.entry(queue.ix).or_default();
+            if queue.ix == app.leaf {
+                let usage = books.users.entry(app.user().clone()).or_default();
+                change(usage);
+                if usage.is_none() {
+                    books.users.remove(app.user());
+                }
+            }
+            change(&mut books.usage);
+            if books.usage.is_none() {
+                page.queues.remove(&queue.ix);
+            }
         }
     }
 
@@ -239,7 +283,7 @@ impl Books {
             {
                 return Some(format!("the nodes of {partition}"));
             }
-            if (&a.queues, &a.users) != (&b.queues, &b.users) {
+            if a.queues != b.queues {
                 return Some(format!("the use of {partition}"));
             }
         }

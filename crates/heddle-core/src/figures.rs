@@ -39,7 +39,7 @@ impl State {
     pub fn queue_figures(&self, queue: QueueIx, partition: &Partition) -> QueueFigures {
         self.tally(partition).map_or_else(QueueFigures::default, |tally| QueueFigures {
             entitlement: *tally.entitlement(queue),
-            usage: tally.queue(queue),
+            usage: *tally.queue(queue),
             am_limit: self.queues()[queue].is_leaf.then(|| tally.am_limit(queue)),
         })
     }

@@ -56,6 +56,14 @@ impl Fraction {
         Self::reduced(left, right)
     }
 
+    /// Zero if it is.
+    pub(crate) fn inverse(self) -> Self {
+        match self.is_zero() {
+            true => Self::ZERO,
+            false => Self { numerator: self.denominator, denominator: self.numerator },
+        }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         let (left, right) = self.cross(other);
         Self::reduced(left.saturating_add(right), product(self.denominator, other.denominator))
@@ -87,7 +95,12 @@ impl Fraction {
             return amount;
         }
         let scaled = product(amount, self.numerator) + u128::from(bias);
-        u64::try_from(scaled / u128::from(self.denominator.max(1))).unwrap_or(u64::MAX)
+        let denominator = self.denominator.max(1);
+        match u64::try_from(scaled) {
+            // Dividing 128 bits is several times slower.
+            Ok(scaled) => scaled / denominator,
+            Err(_) => u64::try_from(scaled / u128::from(denominator)).unwrap_or(u64::MAX),
+        }
     }
 
     /// For display and for ordering heuristics; never for the books.

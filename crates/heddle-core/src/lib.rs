@@ -29,6 +29,7 @@ mod refusal;
 pub mod request;
 mod resources;
 mod state;
+mod table;
 mod watch;
 mod workers;
 pub mod yarn;
@@ -46,6 +47,7 @@ pub use queues::{Entitlement, Queue, QueueIx, QueueTree};
 pub use refusal::{Refusal, RefusalKind};
 pub use resources::{Calculator, NamedResources, ResourceTypes, Resources};
 pub use state::{Changes, ConfigVersion, State, Stored, Totals};
+pub use table::Table;
 pub use watch::Watch;
 pub use workers::{NodeWelcome, Orders};
 

@@ -72,31 +72,32 @@ impl<'s> Tally<'s> {
         &self.entitlements[queue.index()]
     }
 
-    pub(crate) fn queue(&self, queue: QueueIx) -> Usage {
-        self.queues.get(&queue).copied().unwrap_or_else(|| self.page.queue(queue))
+    pub(crate) fn queue(&self, queue: QueueIx) -> &Usage {
+        self.queues.get(&queue).unwrap_or_else(|| self.page.queue(queue))
     }
 
-    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> Usage {
-        let pencilled = self.users.get(&(leaf, user.clone())).copied();
+    pub(crate) fn user(&self, leaf: QueueIx, user: &Name) -> &Usage {
+        let pencilled = self.users.get(&(leaf, user.clone()));
         pencilled.unwrap_or_else(|| self.page.user(leaf, user))
     }
 
     /// Pencils in a change to what a user holds in a leaf.
     pub(crate) fn pencil(&mut self, leaf: QueueIx, user: &Name, change: impl Fn(&mut Usage)) {
         for queue in self.state.queues().lineage(leaf) {
-            change(self.queues.entry(queue.ix).or_insert_with(|| self.page.queue(queue.ix)));
+            change(self.queues.entry(queue.ix).or_insert_with(|| *self.page.queue(queue.ix)));
         }
-        let before = self.user(leaf, user);
-        let mut after = before;
-        change(&mut after);
-        self.users.insert((leaf, user.clone()), after);
+        let usage = self.users.entry((leaf, user.clone()));
+        let usage = usage.or_insert_with(|| *self.page.user(leaf, user));
+        let before = usage.used;
+        change(usage);
+        let after = usage.used;
 
         let is_active = self.is_active(leaf, user);
-        let growth = self.dominant_share(after.used) - self.dominant_share(before.used);
+        let growth = self.dominant_share(after) - self.dominant_share(before);
         if let Some(crowd) = self.crowds.get_mut(&leaf) {
             crowd.dominant_shares += growth;
             if is_active {
-                crowd.active_used = crowd.active_used + after.used - before.used;
+                crowd.active_used = crowd.active_used + after - before;
             }
         }
     }
@@ -117,14 +118,16 @@ impl<'s> Tally<'s> {
     }
 
     pub(crate) fn dominant_share(&self, used: Resources) -> f64 {
-        self.calculator.shares(used, self.total).dominant()
+        self.calculator.dominant_share(used, self.total)
     }
 
     /// The most that a queue may hold now: its maximum, or less if that is all its siblings leave.
     pub(crate) fn limit(&self, queue: QueueIx) -> Resources {
         let Some(parent) = self.state.queues()[queue].parent else { return self.total };
-        let taken =
-            |queue| self.queue(queue).used + self.withheld.get(&queue).copied().unwrap_or_default();
+        let taken = |queue| match self.withheld.get(&queue) {
+            Some(withheld) => self.queue(queue).used + *withheld,
+            None => self.queue(queue).used,
+        };
         let left = self.limit(parent) + taken(queue) - taken(parent);
         left.least(self.entitlement(queue).maximum).round_down(self.step)
     }
@@ -189,9 +192,9 @@ impl<'s> Tally<'s> {
             true => guarantee,
             false => consumed + step,
         };
-        let per_weight = Fraction::ONE.over(crowd.active_weight);
-        let even = (crowd.active_used + step).map(|amount| per_weight.ceil_of(amount));
-        let floor = current.map(|amount| config.minimum_user_limit.ceil_of(amount));
+        let per_weight = crowd.active_weight.inverse();
+        let even = (crowd.active_used + step).scaled_up(per_weight);
+        let floor = current.scaled_up(config.minimum_user_limit);
         let cap = match (mode, config.user_limit_factor) {
             (Mode::Borrow, _) => total,
             (Mode::Own, Some(factor)) if !entitlement.guaranteed.is_zero() => {

@@ -51,7 +51,7 @@ impl State {
             application_label: app.spec.label.clone(),
             minimum_allocation: self.settings().minimum_allocation,
             maximum_allocation: self.queues()[app.leaf].config.maximum_allocation,
-            inherited: inherited.filter_map(|(id, container)| self.grant(*id, container)).collect(),
+            inherited: inherited.filter_map(|(id, container)| self.grant(id, container)).collect(),
             resource_types: self.settings().resource_types.clone(),
         })
     }

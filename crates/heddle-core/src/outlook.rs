@@ -91,7 +91,7 @@ impl State {
                 && ask.label.names(node.partition())
                 && (open(node.host()) || open(&node.spec.rack))
         };
-        self.stored.nodes.values().map(Box::as_ref).filter(applies).count() as u32
+        self.stored.nodes.in_any_order().map(|(_, node)| &**node).filter(applies).count() as u32
     }
 
     /// The hosts and racks that the application's next container must avoid.

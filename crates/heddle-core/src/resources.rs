@@ -3,8 +3,10 @@
 use std::array;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
+use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Fraction, Name};
@@ -15,7 +17,7 @@ const BUILT_IN: usize = 2;
 /// Memory in MB, vcores, and then the cluster's [`ResourceTypes`] in their declared order.
 ///
 /// Arithmetic saturates, so that no input can make `apply` panic.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, Eq, PartialOrd, Ord)]
 pub struct Resources([u64; DIMENSIONS]);
 
 impl Resources {
@@ -38,7 +40,7 @@ impl Resources {
     }
 
     pub fn is_zero(&self) -> bool {
-        *self == Self::ZERO
+        self.0.iter().fold(0, |bits, amount| bits | amount) == 0
     }
 
     /// Whether it holds any named resource, such as a GPU.
@@ -74,20 +76,29 @@ impl Resources {
 
     /// Rounds each resource up to a multiple of `step`, where that is not zero.
     pub fn round_up(self, step: Self) -> Self {
-        self.zip(step, |amount, step| match step {
-            0 | 1 => amount,
-            _ => amount.div_ceil(step).saturating_mul(step),
-        })
+        self.rounded(step, |amount, step| amount.div_ceil(step).saturating_mul(step))
     }
 
     /// Rounds each resource down to a multiple of `step`, where that is not zero.
     pub fn round_down(self, step: Self) -> Self {
-        self.zip(step, |amount, step| if step > 1 { amount - amount % step } else { amount })
+        self.rounded(step, |amount, step| amount - amount % step)
+    }
+
+    fn rounded(mut self, step: Self, round: impl Fn(u64, u64) -> u64) -> Self {
+        for (amount, step) in self.0.iter_mut().zip(step.0).filter(|(_, step)| *step > 1) {
+            *amount = round(*amount, step);
+        }
+        self
     }
 
     /// This share of each resource, rounded down.
     pub fn scaled(self, share: Fraction) -> Self {
-        self.map(|amount| share.floor_of(amount))
+        if share == Fraction::ONE { self } else { self.map(|amount| share.floor_of(amount)) }
+    }
+
+    /// This share of each resource, rounded up.
+    pub(crate) fn scaled_up(self, share: Fraction) -> Self {
+        if share == Fraction::ONE { self } else { self.map(|amount| share.ceil_of(amount)) }
     }
 
     pub(crate) fn from_fn(amount: impl FnMut(usize) -> u64) -> Self {
@@ -99,17 +110,38 @@ impl Resources {
     }
 }
 
+/// A derived one would call `memcmp`, several times for each placement.
+impl PartialEq for Resources {
+    fn eq(&self, other: &Self) -> bool {
+        self.zip(*other, |a, b| a ^ b).is_zero()
+    }
+}
+
+impl Hash for Resources {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
+    }
+}
+
+/// Whether no amount has its top bit set. Then nothing has wrapped, and a processor does wrapping
+/// arithmetic on several amounts at a time.
+fn are_small<const N: usize>(vectors: [Resources; N]) -> bool {
+    vectors.iter().flat_map(|vector| vector.0).fold(0, |bits, amount| bits | amount) >> 63 == 0
+}
+
 impl Add for Resources {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        self.zip(other, u64::saturating_add)
+        let sum = self.zip(other, u64::wrapping_add);
+        if are_small([self, other]) { sum } else { self.zip(other, u64::saturating_add) }
     }
 }
 
 impl Sub for Resources {
     type Output = Self;
     fn sub(self, other: Self) -> Self {
-        self.zip(other, u64::saturating_sub)
+        let rest = self.zip(other, u64::wrapping_sub);
+        if are_small([self, other, rest]) { rest } else { self.zip(other, u64::saturating_sub) }
     }
 }
 
@@ -141,11 +173,27 @@ impl Serialize for Resources {
 
 impl<'de> Deserialize<'de> for Resources {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let stored = Vec::<u64>::deserialize(deserializer)?;
-        if stored.len() > DIMENSIONS {
-            return Err(serde::de::Error::invalid_length(stored.len(), &"at most 8 resources"));
+        deserializer.deserialize_seq(Amounts)
+    }
+}
+
+struct Amounts;
+
+impl<'de> Visitor<'de> for Amounts {
+    type Value = Resources;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "at most {DIMENSIONS} resources")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut stored: A) -> Result<Resources, A::Error> {
+        let (mut resources, mut count) = (Resources::ZERO, 0);
+        while let Some(amount) = stored.next_element()? {
+            let too_many = || A::Error::invalid_length(count + 1, &self);
+            *resources.0.get_mut(count).ok_or_else(too_many)? = amount;
+            count += 1;
         }
-        Ok(Self(array::from_fn(|i| stored.get(i).copied().unwrap_or(0))))
+        Ok(resources)
     }
 }
 
@@ -238,12 +286,6 @@ pub enum Calculator {
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) struct Shares([f64; DIMENSIONS]);
 
-impl Shares {
-    pub(crate) fn dominant(&self) -> f64 {
-        self.0[0]
-    }
-}
-
 impl Calculator {
     /// The part of `resources` that has to fit.
     pub fn counted(self, resources: Resources) -> Resources {
@@ -255,6 +297,13 @@ impl Calculator {
 
     pub fn fits(self, size: Resources, room: Resources) -> bool {
         self.counted(size).fits_in(&room)
+    }
+
+    /// The largest of [`Self::shares`].
+    pub(crate) fn dominant_share(self, resources: Resources, total: Resources) -> f64 {
+        let counted = if self == Self::Memory { 1 } else { DIMENSIONS };
+        let pairs = resources.0.iter().zip(&total.0).take(counted).filter(|(_, total)| **total > 0);
+        pairs.map(|(amount, total)| *amount as f64 / *total as f64).fold(0.0, f64::max)
     }
 
     /// Floats are safe here: shares steer the leader's choices and never reach `apply`.
@@ -289,5 +338,20 @@ impl Calculator {
     /// Picks one whole vector, as stock does.
     pub(crate) fn larger(self, a: Resources, b: Resources, total: Resources) -> Resources {
         if self.exceeds(b, a, total) { b } else { a }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arithmetic_saturates_at_both_ends() {
+        let edges = [0, 1, (1 << 63) - 1, 1 << 63, u64::MAX];
+        for (a, b) in edges.into_iter().flat_map(|a| edges.map(|b| (a, b))) {
+            let (left, right) = (Resources::new(a, 5), Resources::new(b, 3));
+            assert_eq!((left + right).0[..2], [a.saturating_add(b), 8]);
+            assert_eq!((left - right).0[..2], [a.saturating_sub(b), 2]);
+        }
     }
 }

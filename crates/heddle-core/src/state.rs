@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use crate::books::{AppCounts, Books, Sign};
 use crate::command::Outcome;
 use crate::config::{Config, Settings, Source};
-use crate::model::{App, Container, Grant, Node, NodeKey, NodeUpdate};
+use crate::model::{App, Container, Grant, Node, NodeKey, NodeUpdate, Phase, Tenants};
 use crate::queues::AutoQueue;
 use crate::yarn::YarnState;
 use crate::{
     AppId, AttemptId, ContainerId, Labels, Name, NodeId, NodeTarget, Partition, QueueIx, QueueTree,
-    Refusal, Resources,
+    Refusal, Resources, Table,
 };
 
 /// Everything that a snapshot holds. Equal logs give equal values, byte for byte.
@@ -34,7 +34,7 @@ pub struct Stored {
     pub(crate) auto_queues: BTreeMap<Name, AutoQueue>,
     pub(crate) labels: Arc<Labels>,
 
-    pub(crate) nodes: BTreeMap<NodeKey, Box<Node>>,
+    pub(crate) nodes: Table<NodeKey, Box<Node>>,
     pub(crate) nodes_registered: u64,
     /// In order of departure.
     pub(crate) departed: VecDeque<NodeKey>,
@@ -43,7 +43,7 @@ pub struct Stored {
     pub(crate) node_updates_so_far: u64,
 
     pub(crate) apps_issued: u32,
-    pub(crate) apps: BTreeMap<AppId, Box<App>>,
+    pub(crate) apps: Table<AppId, Box<App>>,
     pub(crate) finished: BTreeMap<AppId, Arc<App>>,
     pub(crate) finish_order: VecDeque<AppId>,
 
@@ -101,11 +101,30 @@ impl Changes {
     }
 }
 
+/// The latest registration of each node: hashed for heartbeats, and ordered for lists and hosts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct NodeKeys {
+    by_id: FxHashMap<NodeId, NodeKey>,
+    in_order: BTreeMap<NodeId, NodeKey>,
+}
+
+impl NodeKeys {
+    pub(crate) fn insert(&mut self, node: &Node) {
+        self.by_id.insert(node.id().clone(), node.key);
+        self.in_order.insert(node.id().clone(), node.key);
+    }
+
+    pub(crate) fn remove(&mut self, id: &NodeId) {
+        self.by_id.remove(id);
+        self.in_order.remove(id);
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct State {
     pub(crate) stored: Stored,
     pub(crate) books: Books,
-    pub(crate) node_keys: BTreeMap<NodeId, NodeKey>,
+    pub(crate) node_keys: NodeKeys,
     pub(crate) outcomes: FxHashMap<Name, Outcome>,
     pub(crate) changes: Changes,
 }
@@ -121,18 +140,21 @@ impl State {
     pub fn restore(mut stored: Stored) -> Self {
         for node in stored.nodes.values_mut() {
             node.used = Resources::ZERO;
-            node.containers.clear();
+            node.containers = Tenants::default();
         }
         for app in stored.apps.values_mut() {
             app.outstanding = app.attempt.asks.values().map(|ask| u64::from(ask.count)).sum();
             app.used.clear();
             app.reserved_nodes.clear();
             app.doomed.clear();
-            for (id, container) in &app.containers {
+            for (id, container) in app.containers.iter() {
                 let Some(node) = stored.nodes.get_mut(&container.node) else { continue };
-                node.used += container.size;
-                node.containers.insert(*id);
-                *app.used.entry(node.partition().clone()).or_default() += container.size;
+                node.used += container.size();
+                node.containers.add(id);
+                if container.phase == Phase::Running {
+                    node.containers.mark_started(&id);
+                }
+                *app.used.entry(node.partition().clone()).or_default() += container.size();
             }
         }
         for node in stored.nodes.values() {
@@ -145,10 +167,12 @@ impl State {
                 stored.apps.entry(victim.app()).and_modify(|app| _ = app.doomed.insert(*victim));
             }
         }
+        let mut node_keys = NodeKeys::default();
+        stored.nodes.values().for_each(|node| node_keys.insert(node));
         let tree = QueueTree::new(&stored.config, &stored.auto_queues);
         Self {
             books: open_books(&mut stored, tree),
-            node_keys: stored.nodes.values().map(|node| (node.id().clone(), node.key)).collect(),
+            node_keys,
             outcomes: stored.answered.iter().cloned().collect(),
             changes: Changes { everything: true, ..Changes::default() },
             stored,
@@ -234,7 +258,7 @@ impl State {
 
     /// Ordered by id, recently departed ones included.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.node_keys.values().filter_map(|key| self.node(*key))
+        self.node_keys.in_order.values().filter_map(|key| self.node(*key))
     }
 
     pub fn node(&self, key: NodeKey) -> Option<&Node> {
@@ -242,7 +266,7 @@ impl State {
     }
 
     pub fn node_named(&self, id: &NodeId) -> Option<&Node> {
-        self.node(*self.node_keys.get(id)?)
+        self.node(*self.node_keys.by_id.get(id)?)
     }
 
     pub fn nodes_at(&self, target: &NodeTarget) -> impl Iterator<Item = &Node> + use<'_> {
@@ -253,7 +277,7 @@ impl State {
                 port(0)..=port(u16::MAX)
             }
         };
-        self.node_keys.range(ids).filter_map(|(_, key)| self.node(*key))
+        self.node_keys.in_order.range(ids).filter_map(|(_, key)| self.node(*key))
     }
 
     /// Every node at any of `targets`, each of which must have one.
@@ -323,8 +347,8 @@ impl State {
             id,
             node: node.id().clone(),
             partition: node.partition().clone(),
-            size: container.size,
-            key: container.key,
+            size: container.size(),
+            key: container.key(),
         })
     }
 }

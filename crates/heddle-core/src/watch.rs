@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::command::Overdue;
-use crate::model::{Departure, NodeKey, Phase};
+use crate::model::{Departure, NodeKey};
 use crate::{AttemptId, ContainerId, State, bounds};
 
 /// Times are in milliseconds on the caller's steady clock.
@@ -32,8 +32,8 @@ impl Watch {
         let timers = &state.settings().timers;
         let mut overdue = Vec::new();
 
-        let nodes = state.stored.nodes.values().filter(|node| node.departure.is_none());
-        let silent = sweep(&mut self.nodes, nodes.map(|node| node.key), now, timers.node_expiry_ms);
+        let nodes = state.stored.nodes.in_any_order().filter(|(_, node)| node.departure.is_none());
+        let silent = sweep(&mut self.nodes, nodes.map(|(key, _)| *key), now, timers.node_expiry_ms);
         overdue.extend(silent.into_iter().map(Overdue::SilentNode));
 
         let launched = state.live_apps().filter(|app| !app.awaits_master());
@@ -41,11 +41,11 @@ impl Watch {
         let silent = sweep(&mut self.masters, attempts, now, timers.am_expiry_ms);
         overdue.extend(silent.into_iter().map(Overdue::SilentMaster));
 
-        // There are many containers and no hurry, so they are looked at ten times per expiry.
+        // There is no hurry, so containers are looked at ten times per expiry.
         if now >= self.next_container_sweep {
             self.next_container_sweep = now + timers.container_expiry_ms / 10;
-            let containers = state.live_apps().flat_map(|app| &app.containers);
-            let idle = containers.filter(|(_, c)| c.phase != Phase::Running).map(|(id, _)| *id);
+            let nodes = state.stored.nodes.in_any_order();
+            let idle = nodes.flat_map(|(_, node)| node.containers.unstarted().iter().copied());
             let expired = sweep(&mut self.unstarted, idle, now, timers.container_expiry_ms);
             overdue.extend(expired.into_iter().map(Overdue::UnstartedContainer));
         }
@@ -72,8 +72,8 @@ impl Watch {
     }
 }
 
-/// Starts a clock for each new subject, drops those that have gone, and returns the expired.
-fn sweep<K: Copy + Eq + std::hash::Hash>(
+/// Starts a clock for each new subject, drops those that have gone, and returns the expired in order.
+fn sweep<K: Copy + Ord + std::hash::Hash>(
     clocks: &mut FxHashMap<K, u64>,
     subjects: impl Iterator<Item = K>,
     now: u64,
@@ -91,18 +91,22 @@ fn sweep<K: Copy + Eq + std::hash::Hash>(
             expired.push(subject);
         }
     }
+    expired.sort_unstable();
     expired
 }
 
 /// Draining nodes that have nothing left to wait for.
 fn drained(state: &State, wall_ms: u64) -> impl Iterator<Item = NodeKey> {
-    let nodes = state.stored.nodes.values();
-    let draining: Vec<_> = nodes
+    let nodes = state.stored.nodes.in_any_order().map(|(_, node)| node);
+    let mut draining: Vec<_> = nodes
         .filter(|node| node.drain.is_some() && node.departure != Some(Departure::Decommissioned))
         .collect();
+    draining.sort_unstable_by_key(|node| node.key);
     let mut needed = FxHashSet::<NodeKey>::default();
     if !draining.is_empty() && state.settings().timers.drain_waits_for_apps {
-        needed.extend(state.live_apps().flat_map(|app| &app.visited));
+        needed.extend(
+            state.live_apps().flat_map(|app| app.visited.in_any_order()).map(|(key, ())| key),
+        );
     }
     draining.into_iter().filter_map(move |node| {
         let deadline = node.drain.and_then(|drain| drain.deadline_ms);

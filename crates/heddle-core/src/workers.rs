@@ -72,15 +72,13 @@ impl State {
     /// The proposal for a heartbeat, or `None` if it holds no news.
     pub fn admit_heartbeat(&self, beat: &Heartbeat) -> Result<Option<Proposal>, Refusal> {
         let node = self.registered_node(&beat.node, beat.boot_id)?;
-        let is_new = |id: &ContainerId| {
-            self.container(*id).is_some_and(|c| c.node == node.key && c.phase != Phase::Running)
-        };
+        let unstarted = hashed(node.containers.unstarted());
         let exited = beat.exited.iter().filter(|exit| node.containers.contains(&exit.container));
         let health = bounds::head(&beat.health_report, bounds::TEXT_BYTES);
         let label = &beat.reported_label;
         let report = NodeReport {
             node: node.key,
-            started: beat.running.iter().copied().filter(is_new).collect(),
+            started: beat.running.iter().copied().filter(|id| unstarted.contains(id)).collect(),
             exited: exited.map(Exit::clipped).collect(),
             health_report: (health != node.spec.health_report).then(|| health.into()),
             reported_label: (*label != node.spec.reported_label).then(|| label.clone()),
@@ -95,21 +93,25 @@ impl State {
     /// What the node must start and kill, given what it reported.
     pub fn orders(&self, beat: &Heartbeat, now_ms: u64) -> Result<Orders, Refusal> {
         let node = self.registered_node(&beat.node, beat.boot_id)?;
-        let exited = beat.exited.iter().map(|exit| &exit.container);
-        let reported: FxHashSet<_> = beat.running.iter().chain(exited).collect();
+        let is_reported = |id: &ContainerId| {
+            beat.running.contains(id) || beat.exited.iter().any(|exit| exit.container == *id)
+        };
+        let mut unstarted = node.containers.unstarted().to_vec();
+        unstarted.sort_unstable();
 
         let (mut start, mut bytes) = (Vec::new(), 0);
-        for &id in node.containers.iter().filter(|id| !reported.contains(id)) {
+        for id in unstarted {
             if let Some(container) = self.container(id)
                 && let Phase::Starting(launch) = &container.phase
                 && bytes < LAUNCH_BYTES_PER_REPLY
+                && !is_reported(&id)
             {
                 bytes += launch.len();
-                start.extend(self.grant(id, container).map(|grant| (grant, launch.clone())));
+                start.extend(self.grant(id, container).map(|grant| (grant, Bytes::clone(launch))));
             }
         }
-        let unwanted =
-            |id: &ContainerId| !node.containers.contains(id) && !self.is_leaving(*id, now_ms);
+        let wanted = hashed(node.containers.in_any_order());
+        let unwanted = |id: &ContainerId| !wanted.contains(id) && !self.is_leaving(*id, now_ms);
         Ok(Orders {
             start,
             kill: beat.running.iter().copied().filter(unwanted).collect(),
@@ -127,4 +129,8 @@ impl State {
                     && now_ms < ending.at_ms.saturating_add(FINISHING_GRACE_MS)
             })
     }
+}
+
+fn hashed(ids: &[ContainerId]) -> FxHashSet<&ContainerId> {
+    ids.iter().collect()
 }

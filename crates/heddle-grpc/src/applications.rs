@@ -190,7 +190,7 @@ fn details(state: &State, app: &App) -> pb::GetApplicationResponse {
     let types = &state.settings().resource_types;
     let containers = app.containers.iter().filter_map(|(id, container)| {
         let running = container.phase == Phase::Running;
-        Some(pb::Container { running, ..encode::container(types, &state.grant(*id, container)?) })
+        Some(pb::Container { running, ..encode::container(types, &state.grant(id, container)?) })
     });
     pb::GetApplicationResponse {
         served: None,

@@ -64,7 +64,8 @@ impl State {
     fn deliver(&mut self, id: AppId) {
         let Some(app) = self.live_app(id) else { return };
         let fresh = app.attempt.mailbox.granted.iter();
-        let granted = fresh.filter_map(|id| self.grant(*id, app.containers.get(id)?)).collect();
+        let mut granted = Vec::with_capacity(fresh.len());
+        granted.extend(fresh.filter_map(|id| self.grant(*id, app.containers.get(id)?)));
 
         let so_far = self.stored.node_updates_so_far;
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
@@ -100,7 +101,7 @@ impl State {
             for container in unseen.chain(&attempt.mailbox.granted) {
                 if let Some(container) = app.containers.get(container) {
                     *crossing
-                        .entry((container.key, container.size, container.label))
+                        .entry((container.key(), container.size(), container.terms.label))
                         .or_default() += 1;
                 }
             }

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use crate::books::Sign;
 use crate::command::Seat;
 use crate::model::{
-    App, AppSpec, AppState, AskKey, Attempt, Container, Ending, Exit, FinalStatus, Mailbox, Phase,
-    exit_status,
+    App, AppSpec, AppState, AskKey, Attempt, Container, Containers, Ending, Exit, FinalStatus,
+    Mailbox, Phase, exit_status,
 };
-use crate::{AppId, AttemptId, Name, QueueIx, Refusal, Resources, State, bounds};
+use crate::{AppId, AttemptId, Name, QueueIx, Refusal, Resources, State, Table, bounds};
 
 impl State {
     pub(super) fn issue_app_id(&mut self) -> Result<AppId, Refusal> {
@@ -56,9 +56,9 @@ impl State {
             earlier_attempts: Vec::new(),
             failed_attempts: 0,
             am_blacklist: BTreeSet::new(),
-            containers: BTreeMap::new(),
+            containers: Containers::default(),
             labels: Vec::new(),
-            visited: BTreeSet::new(),
+            visited: Table::default(),
             spent: Resources::ZERO,
             leaf,
             used: BTreeMap::new(),
@@ -115,8 +115,8 @@ impl State {
     /// Takes the current attempt off the books, with every container that `keep` does not claim.
     fn close_attempt(&mut self, id: AppId, diagnostics: &str, keep: impl Fn(&Container) -> bool) {
         self.clear_asks(id);
-        let containers = self.live_app(id).into_iter().flat_map(|app| &app.containers);
-        let ending: Vec<_> = containers.filter(|(_, c)| !keep(c)).map(|(id, _)| *id).collect();
+        let containers = self.live_app(id).into_iter().flat_map(|app| app.containers.iter());
+        let ending: Vec<_> = containers.filter(|(_, c)| !keep(c)).map(|(id, _)| id).collect();
         for container in ending {
             let removed = self.remove_container(container);
             self.changes.orders.extend(removed.map(|container| container.node));
@@ -193,7 +193,7 @@ impl State {
         // Keep only what reports show.
         app.attempt.mailbox = Mailbox::default();
         app.attempt.blacklist.clear();
-        self.order_cleanup(id, std::mem::take(&mut app.visited));
+        self.order_cleanup(id, std::mem::take(&mut app.visited).keys().copied());
         app.leaf = QueueIx::default();
         if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
             master.launch = Bytes::new();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::books::{Books, Sign};
 use crate::model::{App, Ask, AskKey, LabelUse};
 use crate::state::Changes;
-use crate::{AppId, LabelExpr, Refusal, Resources, State, bounds};
+use crate::{AppId, LabelExpr, Refusal, State, bounds};
 
 impl State {
     /// Replaces an ask, or with `None` removes it.
@@ -15,8 +15,8 @@ impl State {
         let old = app.attempt.asks.remove(&key);
         for (ask, sign) in [(&ask, Sign::Plus), (&old, Sign::Minus)] {
             let Some(ask) = ask.as_ref().filter(|ask| ask.count > 0) else { continue };
-            let demand = Demand { label: ask.label.clone(), size: ask.size, count: ask.count };
-            demand.post(app, sign, &mut self.books, &mut self.changes);
+            self.books.post_pending(app, ask.label.first(), ask.pending(), sign);
+            count_outstanding(app, ask.count, sign, &mut self.books, &mut self.changes);
             if !app.awaits_master() {
                 note_label(app, &ask.label, ask.count, sign, serial);
             }
@@ -36,28 +36,24 @@ impl State {
     }
 }
 
-/// Some containers of one ask, as the books count them while they are awaited.
-pub(super) struct Demand {
-    pub label: LabelExpr,
-    pub size: Resources,
-    pub count: u32,
-}
-
-impl Demand {
-    pub(super) fn post(&self, app: &mut App, sign: Sign, books: &mut Books, changes: &mut Changes) {
-        let count = u64::from(self.count);
-        books.post_pending(app, self.label.first(), self.size.times(count), sign);
-        let was_asking = app.is_asking();
-        app.outstanding = match sign {
-            Sign::Plus => app.outstanding.saturating_add(count),
-            Sign::Minus => app.outstanding.saturating_sub(count),
-        };
-        if app.is_asking() != was_asking {
-            books.post_asking(app, sign);
-            changes.leaves.insert(app.leaf);
-        }
-        changes.demand.insert(app.id);
+/// Changes how many containers an application awaits, and with that whether it counts as asking.
+pub(super) fn count_outstanding(
+    app: &mut App,
+    count: u32,
+    sign: Sign,
+    books: &mut Books,
+    changes: &mut Changes,
+) {
+    let was_asking = app.is_asking();
+    app.outstanding = match sign {
+        Sign::Plus => app.outstanding.saturating_add(count.into()),
+        Sign::Minus => app.outstanding.saturating_sub(count.into()),
+    };
+    if app.is_asking() != was_asking {
+        books.post_asking(app, sign);
+        changes.leaves.insert(app.leaf);
     }
+    changes.demand.insert(app.id);
 }
 
 /// Counts containers, awaited or live, under the expression that asks for them.

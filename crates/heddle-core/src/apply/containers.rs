@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 
-use super::asks::Demand;
+use super::asks::count_outstanding;
 use crate::books::Sign;
 use crate::command::Placement;
 use crate::config::AppOrder;
-use crate::model::{Container, Exit, Level, NodeKey, Phase};
+use crate::model::{Container, Exit, Level, NodeKey, Phase, Terms};
 use crate::{AppId, ContainerId, State};
 
 impl State {
@@ -17,23 +17,15 @@ impl State {
         let Some(node) = self.stored.nodes.get_mut(&placement.node) else { return };
         let Some(ask) = app.attempt.asks.get_mut(&key) else { return };
         ask.take(node, level);
-        let (demand, still_wanted) =
-            (Demand { label: ask.label.clone(), size, count: 1 }, ask.count);
-        demand.post(app, Sign::Minus, &mut self.books, &mut self.changes);
+        let (label, still_wanted) = (ask.label.clone(), ask.count);
+        self.books.post_grant(app, label.first(), node.partition(), size);
+        count_outstanding(app, 1, Sign::Minus, &mut self.books, &mut self.changes);
 
         app.attempt.containers_issued += 1;
         let id = ContainerId { attempt, number: app.attempt.containers_issued };
-        let mut container = Container {
-            node: node.key,
-            size,
-            key,
-            label: None,
-            level,
-            granted_ms: self.stored.now_ms,
-            phase: Phase::Granted,
-        };
+        let (mut phase, mut terms) = (Phase::Granted, Terms { size, key, label: None });
         if let Some(master) = app.spec.master.as_ref().filter(|_| app.awaits_master()) {
-            container.phase = Phase::Starting(master.launch.clone());
+            phase = Phase::Starting(master.launch.clone().into());
             self.books.post_standing(app, Sign::Minus);
             app.attempt.am_partition = node.partition().clone();
             self.books.post_standing(app, Sign::Plus);
@@ -41,17 +33,19 @@ impl State {
             app.attempt.asks.remove(&key);
             self.changes.orders.insert(node.key);
         } else {
-            container.label = app.label_index(&demand.label);
+            terms.label = app.label_index(&label);
             app.attempt.mailbox.granted.insert(id);
             self.changes.news.insert(app.id);
         }
-        app.containers.insert(id, container);
-        self.books.post_used(app, node.partition(), size, Sign::Plus);
+        let (terms, granted_ms) = (app.containers.share(terms), self.stored.now_ms);
+        app.containers.push(id, Container { node: node.key, terms, level, granted_ms, phase });
         node.used += size;
-        node.containers.insert(id);
+        node.containers.add(id);
         self.changes.nodes.insert(node.key);
         self.stored.totals.granted += 1;
-        self.trim_reservations(attempt.app, key, still_wanted);
+        if !app.reserved_nodes.is_empty() {
+            self.trim_reservations(attempt.app, key, still_wanted);
+        }
     }
 
     /// Orders a granted container started. A repeat, or one for an ended container, does nothing.
@@ -59,7 +53,7 @@ impl State {
         let app = self.stored.apps.get_mut(&app);
         let Some(container) = app.and_then(|app| app.containers.get_mut(&id)) else { return };
         if container.phase == Phase::Granted {
-            container.phase = Phase::Starting(launch);
+            container.phase = Phase::Starting(launch.into());
             self.changes.orders.insert(container.node);
         }
     }
@@ -72,7 +66,8 @@ impl State {
         };
         if container.phase != Phase::Running {
             container.phase = Phase::Running;
-            app.visited.insert(node);
+            app.visited.insert(node, ());
+            self.stored.nodes.entry(node).and_modify(|node| node.containers.mark_started(&id));
             self.stored.totals.started += 1;
         }
         true
@@ -97,14 +92,14 @@ impl State {
         if !app.attempt.mailbox.granted.remove(&id) {
             app.attempt.mailbox.exited.push(exit);
             self.changes.news.insert(app.id);
-        } else if let Some(ask) = app.attempt.asks.get(&container.key)
-            && (ask.size, Some(&ask.label)) == (container.size, app.label_of(&container))
+        } else if let Some(ask) = app.attempt.asks.get(&container.key())
+            && (ask.size, Some(&ask.label)) == (container.size(), app.label_of(&container))
             && let Some(node) = self.stored.nodes.get(&container.node)
         {
             // The AM never heard of it and is still waiting, so ask again on its behalf.
             let mut ask = ask.clone();
             ask.give_back(node, container.level);
-            self.set_ask(id.app(), container.key, Some(ask));
+            self.set_ask(id.app(), container.key(), Some(ask));
         }
     }
 
@@ -113,9 +108,9 @@ impl State {
         let app = self.stored.apps.get_mut(&id.app())?;
         let container = app.containers.remove(&id)?;
         let held_ms = self.stored.now_ms.saturating_sub(container.granted_ms);
-        app.spent += container.size.times(held_ms);
+        app.spent += container.size().times(held_ms);
         app.doomed.remove(&id);
-        if let Some(used) = container.label.and_then(|i| app.labels.get_mut(usize::from(i))) {
+        if let Some(used) = container.terms.label.and_then(|i| app.labels.get_mut(usize::from(i))) {
             used.lower(1, self.stored.serial);
         }
         // Its place in a fair order depends on what it uses.
@@ -124,12 +119,12 @@ impl State {
         }
 
         let node = self.stored.nodes.get_mut(&container.node)?;
-        self.books.post_used(app, node.partition(), container.size, Sign::Minus);
+        self.books.post_used(app, node.partition(), container.size(), Sign::Minus);
         let offer_shrinks = !node.is_active();
         if offer_shrinks {
             self.books.post_node(node, Sign::Minus);
         }
-        node.used -= container.size;
+        node.used -= container.size();
         if offer_shrinks {
             self.books.post_node(node, Sign::Plus);
         }

@@ -1,10 +1,14 @@
 //! Changes to labels, mappings and rules, and their effect on live nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::books::Sign;
 use crate::config::{LabelAccess, QueueConfig};
 use crate::model::NodeKey;
-use crate::{Label, LabelExpr, Labels, NodeTarget, Partition, Refusal, State};
+use crate::{
+    AppId, Label, LabelExpr, Labels, NodeTarget, Partition, Refusal, Resources, State, Table,
+};
 
 impl State {
     pub(super) fn add_labels(&mut self, labels: &[Label]) -> Result<(), Refusal> {
@@ -66,9 +70,7 @@ impl State {
     ) -> Result<(), Refusal> {
         self.labels_mut()?.map(changes)?;
         let nodes = changes.iter().flat_map(|(target, _)| self.nodes_at(target));
-        for key in nodes.map(|node| node.key).collect::<Vec<_>>() {
-            self.settle_label(key);
-        }
+        self.settle_labels(nodes.map(|node| node.key).collect());
         Ok(())
     }
 
@@ -91,19 +93,55 @@ impl State {
     }
 
     pub(super) fn settle_all_labels(&mut self) {
-        for key in self.stored.nodes.keys().copied().collect::<Vec<_>>() {
-            self.settle_label(key);
-        }
+        self.settle_labels(self.stored.nodes.keys().copied().collect());
     }
 
     pub(super) fn settle_label(&mut self, key: NodeKey) {
-        let Some(node) = self.node(key) else { return };
-        let spec = &node.spec;
-        let settings = &self.settings().labels;
-        let label =
-            self.labels().settle(settings, &spec.id, &spec.attributes, &spec.reported_label);
-        if label != node.label {
-            self.relabel(key, label);
+        self.settle_labels(vec![key]);
+    }
+
+    /// Gives each node the label that it should have, and moves its containers' charges with it.
+    fn settle_labels(&mut self, keys: Vec<NodeKey>) {
+        // Summed first: a whole cluster can move at once, and it has far fewer applications than
+        // containers.
+        let mut moved = BTreeMap::<_, Table<AppId, Resources>>::new();
+        for key in keys {
+            let Some(node) = self.node(key) else { continue };
+            let (spec, settings) = (&node.spec, &self.settings().labels);
+            let label =
+                self.labels().settle(settings, &spec.id, &spec.attributes, &spec.reported_label);
+            if label == node.label {
+                continue;
+            }
+            let (from, to) = (node.partition().clone(), label.partition.clone());
+            if from != to {
+                self.unreserve(key);
+                self.move_tenants(key, &to, moved.entry((from.clone(), to.clone())).or_default());
+                self.changes.vacated.insert(from);
+            }
+            self.edit_node(key, |node| node.label = label);
+        }
+        for ((from, to), charges) in moved {
+            for (id, size) in &charges {
+                let Some(app) = self.stored.apps.get_mut(id) else { continue };
+                self.books.post_used(app, &from, *size, Sign::Minus);
+                self.books.post_used(app, &to, *size, Sign::Plus);
+            }
+        }
+    }
+
+    /// Charges a node's AMs to `to`, and adds up what each application uses on the node.
+    fn move_tenants(&mut self, key: NodeKey, to: &Partition, used: &mut Table<AppId, Resources>) {
+        for id in self.stored.nodes.get(&key).iter().flat_map(|node| node.containers.in_any_order())
+        {
+            let Some(app) = self.stored.apps.get_mut(&id.app()) else { continue };
+            let Some(container) = app.containers.get(id) else { continue };
+            *used.entry(app.id).or_default() += container.size();
+            if container.is_master() {
+                self.books.post_standing(app, Sign::Minus);
+                app.attempt.am_partition = to.clone();
+                self.books.post_standing(app, Sign::Plus);
+            }
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Nodes joining, reporting, moving between partitions and leaving.
 
-use std::collections::BTreeSet;
-
 use super::push_bounded;
 use crate::books::Sign;
 use crate::command::NodeReport;
-use crate::model::{Departure, Drain, Exit, Node, NodeKey, NodeSpec, NodeState, exit_status};
-use crate::{NodeId, NodeLabel, NodeTarget, Refusal, Resources, State, bounds};
+use crate::model::{
+    Departure, Drain, Exit, Node, NodeKey, NodeSpec, NodeState, Tenants, exit_status,
+};
+use crate::{NodeId, NodeTarget, Refusal, Resources, State, bounds};
 
 impl State {
     pub(super) fn register_node(&mut self, spec: NodeSpec) -> Result<(), Refusal> {
@@ -49,11 +49,11 @@ impl State {
             departure: None,
             reservation: None,
             used: Resources::ZERO,
-            containers: BTreeSet::new(),
+            containers: Tenants::default(),
         };
         let key = node.key;
         self.books.post_node(&node, Sign::Plus);
-        self.node_keys.insert(node.id().clone(), key);
+        self.node_keys.insert(&node);
         self.stored.nodes.insert(key, Box::new(node));
         self.changes.nodes.insert(key);
         if returning {
@@ -159,33 +159,10 @@ impl State {
     fn write_off(&mut self, key: NodeKey, why: &str) {
         let Some(node) = self.node(key) else { return };
         let diagnostics = format!("Container ended with node {}, because {why}", node.id());
-        for container in node.containers.clone() {
+        for container in node.containers.sorted() {
             let diagnostics = diagnostics.clone();
             self.abort_container(Exit { container, status: exit_status::ABORTED, diagnostics });
         }
-    }
-
-    /// Moves a node to another partition, and its containers' charges with it.
-    pub(super) fn relabel(&mut self, key: NodeKey, label: NodeLabel) {
-        let Some(from) = self.node(key).map(|node| node.partition().clone()) else { return };
-        let to = label.partition.clone();
-        if from != to {
-            self.unreserve(key);
-            for id in self.stored.nodes.get(&key).iter().flat_map(|node| &node.containers) {
-                let Some(app) = self.stored.apps.get_mut(&id.app()) else { continue };
-                let Some(container) = app.containers.get(id) else { continue };
-                let size = container.size;
-                if container.is_master() {
-                    self.books.post_standing(app, Sign::Minus);
-                    app.attempt.am_partition = to.clone();
-                    self.books.post_standing(app, Sign::Plus);
-                }
-                self.books.post_used(app, &from, size, Sign::Minus);
-                self.books.post_used(app, &to, size, Sign::Plus);
-            }
-            self.changes.vacated.insert(from);
-        }
-        self.edit_node(key, |node| node.label = label);
     }
 
     /// Changes a node, with everything that follows from a change of its state.

@@ -16,7 +16,9 @@ impl State {
                     (reservation.app, reservation.key) != (placement.attempt.app, placement.key)
                 });
                 if !for_another && self.settings().calculator.fits(placement.size, node.free()) {
-                    self.shrink_reservation(placement.node, 1);
+                    if node.reservation.is_some() {
+                        self.shrink_reservation(placement.node, 1);
+                    }
                     self.place(&placement, level);
                 }
             }

@@ -67,7 +67,7 @@ impl State {
         *manager = Manager { host, http_port, shrunk: manager.shrunk, ..Manager::default() };
         for app in apps {
             match self.stored.apps.get_mut(&app) {
-                Some(live) => _ = live.visited.insert(key),
+                Some(live) => live.visited.insert(key, ()),
                 None => self.order_cleanup(app, [key]),
             }
         }
@@ -88,10 +88,10 @@ impl State {
             health_report: None,
             reported_label: None,
         });
-        let containers =
-            self.node(key).into_iter().flat_map(|node| node.containers.difference(&running));
-        let was_running = |id: &&_| self.container(**id).is_some_and(|c| c.phase == Phase::Running);
-        for container in containers.filter(was_running).copied().collect::<Vec<_>>() {
+        let containers = self.node(key).into_iter().flat_map(|node| node.containers.sorted());
+        let containers = containers.filter(|id| !running.contains(id));
+        let was_running = |id: &_| self.container(*id).is_some_and(|c| c.phase == Phase::Running);
+        for container in containers.filter(was_running).collect::<Vec<_>>() {
             let diagnostics = format!("Container was lost when NodeManager {} restarted", spec.id);
             self.end_container(Exit { container, status: exit_status::ABORTED, diagnostics });
         }
@@ -142,7 +142,7 @@ impl State {
     /// Drains the nodes that the lists shut out, and takes back those that only the old ones did.
     fn set_host_lists(&mut self, lists: HostLists) {
         let former = self.stored.yarn.host_lists.take().unwrap_or_default();
-        let ids: Vec<_> = self.node_keys.keys().cloned().collect();
+        let ids: Vec<_> = self.nodes().map(|node| node.id().clone()).collect();
         for id in ids {
             let verdicts = (former.verdict(&id), lists.verdict(&id));
             let is_draining = self.node_named(&id).is_some_and(|node| node.drain.is_some());

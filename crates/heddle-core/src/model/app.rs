@@ -4,9 +4,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Attempt, AttemptRecord, Container, NodeKey};
+use super::{Ask, Attempt, AttemptRecord, Container, Containers, NodeKey};
 use crate::yarn::YarnSpec;
-use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources};
+use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources, Table};
 
 /// The parts of a submission that never change, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,11 +47,11 @@ pub struct App {
     pub(crate) failed_attempts: u32,
     /// Hosts on which its AM has failed.
     pub am_blacklist: BTreeSet<Name>,
-    pub containers: BTreeMap<ContainerId, Container>,
+    pub containers: Containers,
     /// Every label expression that it has asked for tasks with.
     pub(crate) labels: Vec<LabelUse>,
     /// The nodes that it has run on, and that may hold its shuffle data.
-    pub(crate) visited: BTreeSet<NodeKey>,
+    pub(crate) visited: Table<NodeKey, ()>,
     /// Resource-milliseconds of its ended containers.
     pub(crate) spent: Resources,
 
@@ -132,7 +132,7 @@ impl App {
     /// Each resource multiplied by the seconds for which it was held, up to `now_ms`.
     pub fn resource_seconds(&self, now_ms: u64) -> Resources {
         let live =
-            self.containers.values().map(|c| c.size.times(now_ms.saturating_sub(c.granted_ms)));
+            self.containers.values().map(|c| c.size().times(now_ms.saturating_sub(c.granted_ms)));
         (self.spent + live.sum()).map(|resource_ms| resource_ms / 1000)
     }
 
@@ -142,7 +142,7 @@ impl App {
 
     /// The expression that asked for a container.
     pub(crate) fn label_of(&self, container: &Container) -> Option<&LabelExpr> {
-        match container.label {
+        match container.terms.label {
             Some(index) => Some(&self.labels.get(usize::from(index))?.label),
             None => Some(&self.spec.master.as_ref()?.ask.label),
         }

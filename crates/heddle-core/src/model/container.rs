@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -7,18 +9,32 @@ use crate::{ContainerId, Resources, bounds};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub node: NodeKey,
-    pub size: Resources,
-    pub key: AskKey,
-    /// Which of the application's label expressions asked for it; `None` for an AM.
-    pub(crate) label: Option<u8>,
+    pub(crate) terms: Arc<Terms>,
     pub(crate) level: Level,
     pub granted_ms: u64,
     pub phase: Phase,
 }
 
+/// What the containers of one ask have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub size: Resources,
+    pub key: AskKey,
+    /// Which of the application's label expressions asked for them; `None` for an AM.
+    pub label: Option<u8>,
+}
+
 impl Container {
+    pub fn size(&self) -> Resources {
+        self.terms.size
+    }
+
+    pub fn key(&self) -> AskKey {
+        self.terms.key
+    }
+
     pub fn is_master(&self) -> bool {
-        self.label.is_none()
+        self.terms.label.is_none()
     }
 }
 
@@ -26,7 +42,7 @@ impl Container {
 pub enum Phase {
     Granted,
     /// Its node is to start it with this launch context, which only front doors can read.
-    Starting(Bytes),
+    Starting(Box<Bytes>),
     Running,
 }
 

@@ -7,12 +7,17 @@ mod app;
 mod ask;
 mod attempt;
 mod container;
+mod containers;
 mod node;
+mod tenants;
 
 pub(crate) use app::LabelUse;
 pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec};
 pub use ask::{Ask, AskKey, Level, Place, is_rack};
 pub use attempt::{Attempt, AttemptRecord, Grant};
 pub(crate) use attempt::{Delivery, Mailbox};
+pub(crate) use container::Terms;
 pub use container::{Container, Exit, Phase, exit_status};
+pub use containers::Containers;
 pub use node::{Departure, Drain, Node, NodeKey, NodeSpec, NodeState, NodeUpdate, Reservation};
+pub use tenants::Tenants;

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::AskKey;
+use super::{AskKey, Tenants};
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
 };
@@ -40,7 +40,7 @@ pub struct Node {
     #[serde(skip)]
     pub used: Resources,
     #[serde(skip)]
-    pub containers: BTreeSet<ContainerId>,
+    pub containers: Tenants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

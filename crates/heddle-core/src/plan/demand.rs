@@ -280,15 +280,20 @@ impl Demand {
         }
     }
 
-    /// The applications that were waiting for a change to this node.
-    pub(super) fn parked_at(
+    /// Adds the applications that were waiting for a change to this node.
+    pub(super) fn wake_parked(
         &self,
         partition: &Partition,
         node: &Node,
-    ) -> impl Iterator<Item = AppId> {
-        let places =
-            [&ANYWHERE, node.host(), &node.spec.rack].map(|p| (partition.clone(), p.clone()));
-        places.into_iter().filter_map(|place| self.parked.get(&place)).flatten().copied()
+        woken: &mut FxHashSet<AppId>,
+    ) {
+        if self.parked.is_empty() {
+            return;
+        }
+        for place in [&ANYWHERE, node.host(), &node.spec.rack] {
+            woken
+                .extend(self.parked.get(&(partition.clone(), place.clone())).into_iter().flatten());
+        }
     }
 
     /// Has the application refreshed at `at`, unless it is due sooner.

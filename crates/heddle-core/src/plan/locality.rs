@@ -93,6 +93,10 @@ impl Search<'_> {
         suits: impl Fn(&Node) -> bool,
     ) -> Option<NodeKey> {
         let ask = &self.wish.ask;
+        if self.is_unconstrained() {
+            let suits = |key| self.state.node(key).is_some_and(&suits);
+            return index.pool(self.partition)?.all.find(need, suits);
+        }
         let patience = Patience::of(self.state, ask);
         let waited = self.now.map_or(u64::MAX, |now| now.saturating_sub(self.wish.local_since));
         let accepts =
@@ -114,8 +118,7 @@ impl Search<'_> {
 
         let pool = index.pool(self.partition)?;
         if patience.accepts(Level::Rack, waited) {
-            let found =
-                open_racks(ask).find_map(|rack| pool.racks.get_mut(rack)?.find(need, accepts_key));
+            let found = open_racks(ask).find_map(|rack| pool.rack(rack)?.find(need, accepts_key));
             if found.is_some() {
                 return found;
             }

@@ -13,6 +13,7 @@
 mod activation;
 mod demand;
 mod fit;
+mod fit_tree;
 mod lane;
 mod locality;
 mod pass;
@@ -36,7 +37,7 @@ use self::pass::{Offers, Pass};
 use self::round::Round;
 use crate::command::Step;
 use crate::limits::{Mode, Tally};
-use crate::model::{AskKey, NodeKey};
+use crate::model::{AskKey, Node, NodeKey};
 use crate::{AppId, Changes, ContainerId, Partition, QueueIx, Resources, State};
 
 /// The ask at the head of a leaf's line, for which the leaf had no room.
@@ -152,17 +153,15 @@ impl Planner {
         keys.sort_unstable();
         for key in keys {
             let node = state.node(key);
-            let was_in = self.nodes.refresh(key, node);
-            if let Some(reserved) = was_in.as_ref().and_then(|was_in| self.reserved.get_mut(was_in))
-            {
-                reserved.remove(&key);
-            }
-            let is_in = node.map(|node| node.partition().clone());
-            for partition in was_in.into_iter().chain(is_in) {
-                stale
-                    .demand
-                    .extend(node.into_iter().flat_map(|n| self.demand.parked_at(&partition, n)));
-                self.awake.own.insert(partition);
+            let left = self.nodes.refresh(key, node);
+            for partition in left.iter().chain(node.map(Node::partition)) {
+                if let Some(reserved) = self.reserved.get_mut(partition) {
+                    reserved.remove(&key);
+                }
+                node.inspect(|node| self.demand.wake_parked(partition, node, &mut stale.demand));
+                if !self.awake.own.contains(partition) {
+                    self.awake.own.insert(partition.clone());
+                }
             }
             if let Some(node) = node.filter(|node| node.reservation.is_some()) {
                 self.reserved.entry(node.partition().clone()).or_default().insert(key);

@@ -59,7 +59,7 @@ pub(super) struct Pass<'a, 's, 'p> {
     mode: Mode,
     /// For each parent, its children that still have demand.
     children: FxHashMap<QueueIx, BinaryHeap<Reverse<QueueRank>>>,
-    lines: FxHashMap<QueueIx, LeafLine>,
+    lines: FxHashMap<QueueIx, Box<LeafLine>>,
     first_hosts: FxHashMap<(AppId, AskKey), Name>,
     set_aside: Vec<Turn>,
 }
@@ -124,8 +124,7 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
             true => self.tally.total,
             false => entitlement.guaranteed.most(settings.minimum_allocation),
         };
-        let utilisation =
-            settings.calculator.shares(self.tally.queue(queue).used, basis).dominant();
+        let utilisation = settings.calculator.dominant_share(self.tally.queue(queue).used, basis);
         let rank = QueueRank {
             lacks_access: !tree[queue].config.access.allows(&self.partition),
             lacks_share,
@@ -159,10 +158,8 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
     fn serve_leaf(&mut self, leaf: QueueIx) -> bool {
         let Some(lane) = self.round.demand.lane(&self.partition, self.mode) else { return false };
         let base_limit = self.tally.base_user_limit(leaf, self.mode);
-        let mut state = self.lines.remove(&leaf).unwrap_or_else(|| LeafLine {
-            line: lane.line_up(leaf),
-            over_limit: Vec::new(),
-            base_limit,
+        let mut state = self.lines.remove(&leaf).unwrap_or_else(|| {
+            Box::new(LeafLine { line: lane.line_up(leaf), over_limit: Vec::new(), base_limit })
         });
         // The user limit climbs as the leaf fills.
         if state.base_limit != base_limit {

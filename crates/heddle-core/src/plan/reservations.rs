@@ -142,7 +142,7 @@ impl<'s> Round<'s, '_> {
         let mut victims: Vec<_> =
             victims.filter(|victim| victim.yields_to(running, leaf, wanted, wanted)).collect();
         for victim in &victims {
-            free += victim.container.size;
+            free += victim.container.size();
             running.pencil_victim(victim, Resources::sub);
         }
         let has_way = |running: &Tally<'_>, free: Resources| {
@@ -154,8 +154,8 @@ impl<'s> Round<'s, '_> {
         victims.sort_by_key(|v| (!v.container.is_master(), v.container.granted_ms, v.id));
         for victim in victims {
             running.pencil_victim(&victim, Resources::add);
-            if !is_worthwhile || has_way(running, free - victim.container.size) {
-                free -= victim.container.size;
+            if !is_worthwhile || has_way(running, free - victim.container.size()) {
+                free -= victim.container.size();
             } else {
                 running.pencil_victim(&victim, Resources::sub);
                 self.steps.push(Step::Preempt(victim.id));

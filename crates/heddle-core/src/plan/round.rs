@@ -82,8 +82,9 @@ impl<'s> Round<'s, '_> {
         let (state, whole) = (self.state, self.need(claim.size));
         // An AM stays until its application ends, which may be the very one that is waiting.
         let could_hold = |node: &Node| {
-            let containers = node.containers.iter().filter_map(|id| state.container(*id));
-            let masters = containers.filter(|c| c.is_master()).map(|c| c.size);
+            let containers =
+                node.containers.in_any_order().iter().filter_map(|id| state.container(*id));
+            let masters = containers.filter(|c| c.is_master()).map(|c| c.size());
             whole.fits_in(&node.total) && whole.fits_in(&(node.total - masters.sum()))
         };
         let found = self.search(partition, claim, |search, index| {

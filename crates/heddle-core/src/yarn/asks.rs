@@ -37,7 +37,8 @@ impl State {
         Some(AskRequest {
             size: self.settings().resource_types.name(ask.size),
             label: Some(ask.label.clone()),
-            count: ask.count + undelivered.filter(|container| container.key == key).count() as u32,
+            count: ask.count
+                + undelivered.filter(|container| container.key() == key).count() as u32,
             strict: ask.strict,
             places: ask.places.clone(),
         })

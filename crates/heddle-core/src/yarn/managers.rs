@@ -82,14 +82,16 @@ impl State {
     ) -> Result<ManagerOrders, Refusal> {
         let (node, manager) = self.registered_manager(&beat.node)?;
         // Cleaning up kills the application's containers, so it waits for an AM that is leaving.
-        let leaving = beat.running.iter().filter(|id| self.is_leaving(**id, now_ms));
+        let is_stray = |id: &&ContainerId| self.live_app(id.app()).is_none();
+        let leaving =
+            beat.running.iter().filter(is_stray).filter(|id| self.is_leaving(**id, now_ms));
         let leaving: Vec<_> = leaving.map(|id| id.app()).collect();
         let may_clean = |app: &AppId| !leaving.contains(app);
         let due: Vec<_> = manager.cleanup.iter().copied().take_while(may_clean).collect();
 
         // A container that was released before it was ever reported leaves files too.
         let reported = beat.running.iter().chain(beat.exited.iter().map(|exit| &exit.container));
-        let strays = reported.map(|id| id.app()).filter(|app| self.live_app(*app).is_none());
+        let strays = reported.filter(is_stray).map(|id| id.app());
         Ok(ManagerOrders {
             response_id: manager.response_id_after(due.len()),
             orders: self.orders(&beat.as_from(node), now_ms)?,

@@ -16,12 +16,14 @@ pub use managers::{ManagerBeat, ManagerOrders};
 
 use crate::config::Acl;
 use crate::model::{Exit, NodeKey, NodeSpec};
-use crate::{AppId, Attributes, ContainerId, Name, NodeId, NodeTarget, Refusal, State, bounds};
+use crate::{
+    AppId, Attributes, ContainerId, Name, NodeId, NodeTarget, Refusal, State, Table, bounds,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct YarnState {
     pub keys: [Keyring; 3],
-    pub managers: BTreeMap<NodeKey, Manager>,
+    pub managers: Table<NodeKey, Manager>,
     /// `None` until they have first been read.
     pub host_lists: Option<HostLists>,
 }

@@ -92,8 +92,8 @@ impl Door {
             let app = viewable(reporter, id.app)?;
             // Containers that outlive their attempt belong to the current one.
             let is_current = record(app, id)?.id == app.attempt.id();
-            let containers = app.containers.keys().filter(|_| is_current);
-            Ok(containers.filter_map(|id| reporter.container(app, *id)).collect())
+            let containers = app.containers.ids().filter(|_| is_current);
+            Ok(containers.filter_map(|id| reporter.container(app, id)).collect())
         });
         Ok(pb::GetContainersResponseProto { containers: reports.await? })
     }

@@ -109,7 +109,7 @@ impl<'a> Reporter<'a> {
 
     fn usage(&self, app: &App) -> pb::ApplicationResourceUsageReportProto {
         let state = self.state;
-        let used: Resources = app.containers.values().map(|container| container.size).sum();
+        let used: Resources = app.containers.values().map(|container| container.size()).sum();
         let held: Resources = app.used.values().copied().sum();
         // Of the partition that its AM is in, as stock has it.
         let partition = &app.attempt.am_partition;
@@ -165,9 +165,9 @@ impl<'a> Reporter<'a> {
         let web = format!("http://{}", node.http_address());
         Some(pb::ContainerReportProto {
             container_id: Some(encode::container(id)),
-            resource: encode::resources(self.state, container.size),
+            resource: encode::resources(self.state, container.size()),
             node_id: Some(node.id()),
-            priority: encode::priority(container.key.priority),
+            priority: encode::priority(container.key().priority),
             creation_time: long(container.granted_ms),
             diagnostics_info: Some(String::new()),
             log_url: Some(format!("{web}/node/containerlogs/{id}/{}", app.user())),

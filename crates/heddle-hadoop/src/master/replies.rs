@@ -122,7 +122,7 @@ fn preemption(
     }
     let mut sizes = BTreeMap::<_, i32>::new();
     for victim in victims.iter().filter_map(|id| app.containers.get(id)) {
-        *sizes.entry((victim.key.priority, victim.size)).or_default() += 1;
+        *sizes.entry((victim.key().priority, victim.size())).or_default() += 1;
     }
     let resource = sizes.into_iter().map(|((priority, size), count)| {
         let request = pb::ResourceRequestProto {

@@ -99,7 +99,7 @@ fn nodes(it: &mut Recorder) {
 fn applications(it: &mut Recorder) {
     let done = it.submit("done", "ann", "a", true);
     it.ask(done, 1);
-    let task = *it.state.app(done).unwrap().containers.keys().last().unwrap();
+    let task = it.state.app(done).unwrap().containers.ids().next_back().unwrap();
     it.heartbeat(0, vec![Exit { container: task, status: 1, diagnostics: "failed".into() }]);
     let (attempt, status) = (done.attempt(1), FinalStatus::Succeeded);
     it.request(Request::FinishMaster { attempt, status, diagnostics: "well".into() });
@@ -205,7 +205,7 @@ impl Recorder {
 
     fn heartbeat(&mut self, response_id: u32, exited: Vec<Exit>) {
         let node = parse("n:1");
-        let running = self.state.node_named(&node).unwrap().containers.iter().copied().collect();
+        let running = self.state.node_named(&node).unwrap().containers.sorted();
         let health_report = String::new();
         let beat = ManagerBeat {
             node,

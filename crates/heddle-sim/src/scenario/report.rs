@@ -37,7 +37,7 @@ impl Run {
                     app: &app.spec.name,
                     node: node.id(),
                     partition: node.partition(),
-                    size: state.settings().resource_types.name(container.size),
+                    size: state.settings().resource_types.name(container.size()),
                 })
             })
         })

@@ -214,8 +214,9 @@ impl Run {
 
     fn complete(&mut self, Complete { app, count }: &Complete) -> Result<(), Stop> {
         let live = self.simulation.state().live_app(self.app(app)?);
-        let tasks = live.iter().flat_map(|app| &app.containers).filter(|(_, c)| !c.is_master());
-        let oldest: Vec<_> = tasks.map(|(id, _)| *id).take(*count).collect();
+        let tasks =
+            live.iter().flat_map(|app| app.containers.iter()).filter(|(_, c)| !c.is_master());
+        let oldest: Vec<_> = tasks.map(|(id, _)| id).take(*count).collect();
         if oldest.len() < *count {
             let (name, running) = (bounds::quote(app), oldest.len());
             return Err(Stop::Wrong(format!("{name} is running only {running} of {count} tasks")));

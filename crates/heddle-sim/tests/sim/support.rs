@@ -256,7 +256,7 @@ impl Cluster {
 
     pub(crate) fn task_ids(&self, app: AppId) -> Vec<ContainerId> {
         let tasks = self.app(app).containers.iter().filter(|(_, task)| !task.is_master());
-        tasks.map(|(id, _)| *id).collect()
+        tasks.map(|(id, _)| id).collect()
     }
 
     /// How many tasks it has. Its AM is not one.

@@ -100,7 +100,8 @@ impl<'s> Cycle<'s> {
         let is_exposed = |victim: &Victim<'_>| {
             victim.tier == Tier::Borrowed || self.allowance.contains_key(&victim.owner.leaf)
         };
-        let containers = node.containers.iter().filter_map(|id| Victim::of(self.state, *id));
+        let containers =
+            node.containers.sorted().into_iter().filter_map(|id| Victim::of(self.state, id));
         let mut candidates: Vec<_> = containers.filter(is_exposed).collect();
         candidates.sort_by_key(Victim::order);
         let may_have_kept_room = !self.reserving.is_empty() && node.free().memory_mb() > 0;
@@ -116,8 +117,9 @@ impl<'s> Cycle<'s> {
         let (state, calculator) = (self.state, self.state.settings().calculator);
         claimants.sort_by_cached_key(|(waiter, key)| {
             let guaranteed = self.tally.entitlement(waiter.leaf).guaranteed;
-            let utilisation = calculator.shares(self.tally.queue(waiter.leaf).used, guaranteed);
-            (utilisation.dominant().to_bits(), waiter.leaf, waiter.rank, waiter.attempt, *key)
+            let utilisation =
+                calculator.dominant_share(self.tally.queue(waiter.leaf).used, guaranteed);
+            (utilisation.to_bits(), waiter.leaf, waiter.rank, waiter.attempt, *key)
         });
         let (mut provided_for, mut hopeless) = (Vec::new(), FxHashSet::default());
         for (waiter, key) in claimants {
@@ -204,10 +206,10 @@ impl<'s> Cycle<'s> {
             && let Some(chosen) = self.choose(claim, ground, tier, &victims, free)
         {
             for victim in chosen {
-                let share = self.tally.dominant_share(victim.container.size);
+                let share = self.tally.dominant_share(victim.container.size());
                 self.budget -= share;
                 self.allowance.entry(victim.owner.leaf).and_modify(|left| *left -= share);
-                free += victim.container.size;
+                free += victim.container.size();
                 victims.insert(victim.id);
             }
             self.tally.pencil(claim.app.leaf, claim.app.user(), |usage| usage.used += claim.size);
@@ -242,7 +244,7 @@ impl<'s> Cycle<'s> {
         {
             if self.may_take(claim, victim, self.lack(claim, free)) {
                 self.tally.pencil_victim(victim, Resources::sub);
-                free += victim.container.size;
+                free += victim.container.size();
                 chosen.push(*victim);
             }
         }
@@ -251,8 +253,8 @@ impl<'s> Cycle<'s> {
         for i in (0..chosen.len()).rev() {
             let victim = chosen[i];
             self.tally.pencil_victim(&victim, Resources::add);
-            if !made_way || self.lack(claim, free - victim.container.size).is_zero() {
-                free -= chosen.remove(i).container.size;
+            if !made_way || self.lack(claim, free - victim.container.size()).is_zero() {
+                free -= chosen.remove(i).container.size();
             } else {
                 self.tally.pencil_victim(&victim, Resources::sub);
             }

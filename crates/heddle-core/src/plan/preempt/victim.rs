@@ -41,7 +41,7 @@ impl<'s> Victim<'s> {
     /// The least important application first, then its least urgent and newest container.
     pub(super) fn order(&self) -> impl Ord + use<> {
         let Self { id, owner, container, tier } = *self;
-        (tier, owner.priority, Reverse((owner.id, container.key.priority, id)))
+        (tier, owner.priority, Reverse((owner.id, container.key().priority, id)))
     }
 
     /// Whether it must yield to a leaf that wants `more` and is short of `lack`.
@@ -55,7 +55,7 @@ impl<'s> Victim<'s> {
         more: Resources,
         lack: Resources,
     ) -> bool {
-        let (useful, owner) = (lack.least(self.container.size), self.owner.leaf);
+        let (useful, owner) = (lack.least(self.container.size()), self.owner.leaf);
         !useful.is_zero()
             && (self.tier == Tier::Borrowed
                 || (tally.is_owed(claimant, owner, more) && tally.is_over(owner, claimant, useful)))
@@ -69,7 +69,7 @@ impl Tally<'_> {
         victim: &Victim<'_>,
         operation: fn(Resources, Resources) -> Resources,
     ) {
-        let (owner, size) = (victim.owner, victim.container.size);
+        let (owner, size) = (victim.owner, victim.container.size());
         self.pencil(owner.leaf, owner.user(), |usage| usage.used = operation(usage.used, size));
     }
 

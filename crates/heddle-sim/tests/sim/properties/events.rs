@@ -102,7 +102,7 @@ impl World {
 
     fn end_containers(&mut self) -> Result<(), Refusal> {
         let app = self.app()?;
-        let containers = self.cluster.state().app(app)?.containers.keys().copied();
+        let containers = self.cluster.state().app(app)?.containers.ids();
         let doomed = self.random.clone().choose_multiple(containers, self.random.usize(1..4));
         if self.one_in(3) {
             return self.cluster.allocate(app, |call| call.releases = doomed);

@@ -161,7 +161,7 @@ fn sum(state: &State, counts: impl Fn(&App, &Node) -> bool) -> Resources {
     let counts = |app, container: &Container| counts(app, state.node(container.node).unwrap());
     let containers =
         state.live_apps().flat_map(|app| app.containers.values().map(move |c| (app, c)));
-    containers.filter(|(app, container)| counts(app, container)).map(|(_, c)| c.size).sum()
+    containers.filter(|(app, container)| counts(app, container)).map(|(_, c)| c.size()).sum()
 }
 
 fn is_under(app: &App, queue: &Queue) -> bool {

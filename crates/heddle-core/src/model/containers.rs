@@ -1,0 +1,188 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Container, Terms};
+use crate::{AppId, ContainerId};
+
+/// One application's live containers, in order of id. Stored as a map.
+///
+/// They are most of a replica's memory, so each takes one slot of 64 bytes. Ids are issued in order
+/// and the oldest tend to end first, so a container is usually found by subtraction.
+#[derive(Clone, Default)]
+pub struct Containers {
+    /// `None` before the first.
+    app: Option<AppId>,
+    /// One that ends leaves its slot empty, until that reaches the front or half are empty.
+    slots: VecDeque<Slot>,
+    live: usize,
+}
+
+#[derive(Clone)]
+struct Slot {
+    /// The attempt's number and the container's.
+    numbers: (u32, u64),
+    container: Option<Container>,
+}
+
+impl Containers {
+    pub fn len(&self) -> usize {
+        self.live
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.live == 0
+    }
+
+    pub fn get(&self, id: &ContainerId) -> Option<&Container> {
+        self.slots[self.position(id)?].container.as_ref()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ContainerId, &Container)> {
+        self.slots.iter().filter_map(|slot| {
+            let (attempt, number) = slot.numbers;
+            let id = ContainerId { attempt: self.app?.attempt(attempt), number };
+            Some((id, slot.container.as_ref()?))
+        })
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ContainerId> {
+        self.iter().map(|(id, _)| id)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Container> {
+        self.slots.iter().filter_map(|slot| slot.container.as_ref())
+    }
+
+    pub(crate) fn get_mut(&mut self, id: &ContainerId) -> Option<&mut Container> {
+        let position = self.position(id)?;
+        self.slots[position].container.as_mut()
+    }
+
+    /// The newest container's terms if they are the same, as they are throughout an ask.
+    pub(crate) fn share(&self, terms: Terms) -> Arc<Terms> {
+        match self.slots.back().and_then(|slot| slot.container.as_ref()) {
+            Some(newest) if *newest.terms == terms => newest.terms.clone(),
+            _ => Arc::new(terms),
+        }
+    }
+
+    /// `id` is higher than any before it.
+    pub(crate) fn push(&mut self, id: ContainerId, container: Container) {
+        // Doubling would leave a third of all this memory unused.
+        if self.slots.len() == self.slots.capacity() {
+            self.slots.reserve_exact(1 + self.slots.len() / 4);
+        }
+        let numbers = (id.attempt.number, id.number);
+        self.slots.push_back(Slot { numbers, container: Some(container) });
+        (self.app, self.live) = (Some(id.app()), self.live + 1);
+    }
+
+    pub(crate) fn remove(&mut self, id: &ContainerId) -> Option<Container> {
+        let position = self.position(id)?;
+        let container = self.slots[position].container.take()?;
+        self.live -= 1;
+        while self.slots.pop_front_if(|slot| slot.container.is_none()).is_some() {}
+        if self.slots.len() > 2 * self.live {
+            self.slots.retain(|slot| slot.container.is_some());
+        }
+        if self.slots.capacity() > 4 * self.live {
+            self.slots.shrink_to(2 * self.live);
+        }
+        Some(container)
+    }
+
+    fn position(&self, id: &ContainerId) -> Option<usize> {
+        let numbers = (id.attempt.number, id.number);
+        let newest = self.slots.back().filter(|_| self.app == Some(id.app()))?;
+        let age = newest.numbers.1.wrapping_sub(id.number) as usize;
+        match (self.slots.len() - 1).checked_sub(age) {
+            Some(guess) if self.slots[guess].numbers == numbers => Some(guess),
+            _ => self.slots.binary_search_by_key(&numbers, |slot| slot.numbers).ok(),
+        }
+    }
+}
+
+impl PartialEq for Containers {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl fmt::Debug for Containers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+impl Serialize for Containers {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(Some(self.live))?;
+        self.iter().try_for_each(|(id, container)| map.serialize_entry(&id, container))?;
+        map.end()
+    }
+}
+
+impl<'de> Deserialize<'de> for Containers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut containers = Self::default();
+        for (id, container) in BTreeMap::<ContainerId, Container>::deserialize(deserializer)? {
+            containers
+                .push(id, Container { terms: containers.share(*container.terms), ..container });
+        }
+        Ok(containers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Resources;
+    use crate::model::{AskKey, Level, NodeKey, Phase};
+
+    const APP: AppId = AppId { cluster_ms: 1, number: 1 };
+
+    fn container(containers: &Containers, node: u64) -> Container {
+        let terms = Terms { size: Resources::new(node / 9, 1), key: AskKey::MASTER, label: None };
+        let (node, terms) = (NodeKey(node), containers.share(terms));
+        Container { node, terms, level: Level::Host, granted_ms: 0, phase: Phase::Granted }
+    }
+
+    #[test]
+    fn it_behaves_and_is_stored_as_a_map_is() {
+        let mut random = fastrand::Rng::with_seed(11);
+        let (mut containers, mut map) = (Containers::default(), BTreeMap::new());
+        for step in 0..1_500 {
+            let id =
+                ContainerId { attempt: APP.attempt(step / 500), number: u64::from(step % 500) };
+            containers.push(id, container(&containers, step.into()));
+            map.insert(id, container(&containers, step.into()));
+            let other = ContainerId {
+                attempt: APP.attempt(random.u32(..=step / 500)),
+                number: id.number.saturating_sub(random.u64(..60)),
+            };
+            assert_eq!(containers.remove(&other), map.remove(&other));
+            assert!(containers.iter().eq(map.iter().map(|(id, container)| (*id, container))));
+            assert!(containers.slots.len() <= 2 * map.len() + 1 && containers.len() == map.len());
+        }
+        let mut foreign = *map.keys().next().unwrap();
+        foreign.attempt.app.number += 1;
+        assert_eq!(containers.get(&foreign), None);
+
+        let layout = bincode::config::standard();
+        let stored = bincode::serde::encode_to_vec(&containers, layout).unwrap();
+        assert_eq!(stored, bincode::serde::encode_to_vec(&map, layout).unwrap());
+        assert_eq!(containers, bincode::serde::decode_from_slice(&stored, layout).unwrap().0);
+
+        map.keys().for_each(|id| _ = containers.remove(id));
+        assert_eq!(containers.slots.capacity(), 0);
+    }
+
+    #[test]
+    fn a_slot_is_one_cache_line() {
+        assert_eq!(size_of::<Slot>(), 64);
+    }
+}

@@ -1,0 +1,110 @@
+use crate::ContainerId;
+
+/// The containers on one node, in one piece of memory and in no order that means anything.
+#[derive(Clone, Debug, Default)]
+pub struct Tenants {
+    /// Those that the node has reported running come first.
+    ids: Vec<ContainerId>,
+    started: usize,
+}
+
+impl Tenants {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ids.is_empty()
+    }
+
+    pub fn contains(&self, id: &ContainerId) -> bool {
+        position(&self.ids, id).is_some()
+    }
+
+    pub fn sorted(&self) -> Vec<ContainerId> {
+        sorted(&self.ids)
+    }
+
+    /// The order differs between replicas, so nothing that `apply` does may depend on it.
+    pub(crate) fn in_any_order(&self) -> &[ContainerId] {
+        &self.ids
+    }
+
+    /// Those that the node has yet to report running, in any order.
+    pub(crate) fn unstarted(&self) -> &[ContainerId] {
+        &self.ids[self.started..]
+    }
+
+    pub(crate) fn add(&mut self, id: ContainerId) {
+        self.ids.push(id);
+    }
+
+    pub(crate) fn mark_started(&mut self, id: &ContainerId) {
+        if let Some(offset) = position(self.unstarted(), id) {
+            self.ids.swap(self.started, self.started + offset);
+            self.started += 1;
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: &ContainerId) {
+        let Some(mut gap) = position(&self.ids, id) else { return };
+        if gap < self.started {
+            self.started -= 1;
+            self.ids.swap(gap, self.started);
+            gap = self.started;
+        }
+        self.ids.swap_remove(gap);
+    }
+}
+
+impl PartialEq for Tenants {
+    fn eq(&self, other: &Self) -> bool {
+        self.sorted() == other.sorted() && sorted(self.unstarted()) == sorted(other.unstarted())
+    }
+}
+
+fn position(ids: &[ContainerId], wanted: &ContainerId) -> Option<usize> {
+    // The number alone nearly always decides.
+    ids.iter().position(|id| id.number == wanted.number && id.attempt == wanted.attempt)
+}
+
+fn sorted(ids: &[ContainerId]) -> Vec<ContainerId> {
+    let mut ids = ids.to_vec();
+    ids.sort_unstable();
+    ids
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::AppId;
+
+    #[test]
+    fn it_agrees_with_a_map_of_who_has_started() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let (mut tenants, mut model) = (Tenants::default(), BTreeMap::new());
+        for _ in 0..2_000 {
+            let attempt = AppId { cluster_ms: 1, number: random.u32(..3) }.attempt(1);
+            let id = ContainerId { attempt, number: random.u64(..10) };
+            match random.u8(..3) {
+                0 if !model.contains_key(&id) => {
+                    tenants.add(id);
+                    model.insert(id, false);
+                }
+                1 => {
+                    tenants.mark_started(&id);
+                    model.entry(id).and_modify(|started| *started = true);
+                }
+                _ => {
+                    tenants.remove(&id);
+                    model.remove(&id);
+                }
+            }
+            let unstarted = model.iter().filter(|(_, started)| !**started).map(|(id, _)| id);
+            assert!(tenants.sorted().iter().eq(model.keys()));
+            assert!(sorted(tenants.unstarted()).iter().eq(unstarted));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Finding a node with room, in time that does not grow with the number of nodes.
+
+use std::array;
+
+use crate::Resources;
+use crate::model::NodeKey;
+
+/// Resources in half the bytes, and in a form that a processor compares four at a time. Rounding
+/// keeps their order, so whatever fits also fits here.
+#[derive(Clone, Copy, Debug, Default)]
+struct Outline([f32; 8]);
+
+impl Outline {
+    fn of(resources: &Resources) -> Self {
+        Self(resources.amounts().map(|amount| amount.min(i64::MAX as u64) as i64 as f32))
+    }
+
+    fn fits_in(&self, room: &Self) -> bool {
+        self.0.iter().zip(&room.0).fold(true, |fits, (need, room)| fits & (need <= room))
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).fold(true, |same, (a, b)| same & (a == b))
+    }
+
+    fn most(&self, other: &Self) -> Self {
+        Self(array::from_fn(|i| if self.0[i] > other.0[i] { self.0[i] } else { other.0[i] }))
+    }
+}
+
+/// A tree over nodes in which each branch holds the most of every resource that is free below it.
+/// A search goes down only where all of its needs might be met.
+#[derive(Debug, Default)]
+pub(super) struct FitTree {
+    /// The root is at 1, the children of `i` at `2i` and `2i + 1`, and slot `s` at `slots + s`.
+    most_free: Vec<Outline>,
+    slots: Vec<Option<(NodeKey, Resources)>>,
+    vacant: Vec<usize>,
+    /// Where the next search starts.
+    cursor: usize,
+}
+
+impl FitTree {
+    /// Returns its slot. It has nothing free until [`Self::set`].
+    pub(super) fn insert(&mut self, node: NodeKey) -> usize {
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        self.slots[slot] = Some((node, Resources::ZERO));
+        slot
+    }
+
+    /// Doubles the slots, and returns the first new one.
+    fn grow(&mut self) -> usize {
+        let (old, new) = (self.slots.len(), (self.slots.len() * 2).max(1));
+        let mut most_free = vec![Outline::default(); 2 * new];
+        most_free[new..new + old].copy_from_slice(&self.most_free[old..]);
+        for i in (1..new).rev() {
+            most_free[i] = most_free[2 * i].most(&most_free[2 * i + 1]);
+        }
+        self.most_free = most_free;
+        self.slots.resize(new, None);
+        self.vacant.extend((old + 1..new).rev());
+        old
+    }
+
+    pub(super) fn remove(&mut self, slot: usize) {
+        self.set(slot, Resources::ZERO);
+        self.slots[slot] = None;
+        self.vacant.push(slot);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.vacant.len() == self.slots.len()
+    }
+
+    pub(super) fn free(&self, slot: usize) -> Resources {
+        self.slots[slot].map_or(Resources::ZERO, |(_, free)| free)
+    }
+
+    pub(super) fn set(&mut self, slot: usize, free: Resources) {
+        let Some((_, exact)) = &mut self.slots[slot] else { return };
+        *exact = free;
+        let (mut i, mut most) = (self.slots.len() + slot, Outline::of(&free));
+        while i > 0 && !self.most_free[i].is(&most) {
+            self.most_free[i] = most;
+            most = most.most(&self.most_free[i ^ 1]);
+            i /= 2;
+        }
+    }
+
+    /// A node with `need` free that `accept` takes.
+    ///
+    /// Searches go round the nodes in turn, which spreads work as stock's heartbeats do. Those for a
+    /// named resource start from the first node instead: scattered GPUs are no use to large asks.
+    pub(super) fn find(
+        &mut self,
+        need: Resources,
+        accept: impl FnMut(NodeKey) -> bool,
+    ) -> Option<NodeKey> {
+        let packs = need.has_named();
+        let (slot, node) = self.search(if packs { 0 } else { self.cursor }, &need, accept)?;
+        if !packs {
+            self.cursor = slot + 1;
+        }
+        Some(node)
+    }
+
+    pub(super) fn has_room_for(&self, need: Resources) -> bool {
+        self.search(self.cursor, &need, |_| true).is_some()
+    }
+
+    /// The first fitting slot from `from` on, going round. It starts at that slot and not at the
+    /// root, since the one that it wants is usually near.
+    fn search(
+        &self,
+        from: usize,
+        need: &Resources,
+        mut accept: impl FnMut(NodeKey) -> bool,
+    ) -> Option<(usize, NodeKey)> {
+        let (slots, outline) = (self.slots.len(), Outline::of(need));
+        for wanted in [from..slots, 0..from].into_iter().filter(|wanted| !wanted.is_empty()) {
+            let mut branch = slots + wanted.start;
+            loop {
+                if outline.fits_in(&self.most_free[branch]) {
+                    let Some(slot) = branch.checked_sub(slots) else {
+                        branch *= 2;
+                        continue;
+                    };
+                    if !wanted.contains(&slot) {
+                        break;
+                    }
+                    if let Some((node, free)) = &self.slots[slot]
+                        && need.fits_in(free)
+                        && accept(*node)
+                    {
+                        return Some((slot, *node));
+                    }
+                }
+                // The next branch to the right: up past every right child, and then across.
+                match branch >> branch.trailing_ones() {
+                    0 => break,
+                    left => branch = left + 1,
+                }
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_agrees_with_a_scan() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut tree = FitTree::default();
+        let mut model: Vec<(usize, NodeKey, Resources)> = Vec::new();
+        for step in 0..5_000 {
+            let amount = Resources::new(random.u64(1..20), random.u64(0..20));
+            let chosen = random.usize(..model.len().max(1));
+            match random.u8(..4) {
+                0 if model.len() < 40 => {
+                    let slot = tree.insert(NodeKey(step));
+                    tree.set(slot, amount);
+                    model.push((slot, NodeKey(step), amount));
+                }
+                1 if model.len() > 20 => tree.remove(model.swap_remove(chosen).0),
+                2 if !model.is_empty() => {
+                    model[chosen].2 = amount;
+                    tree.set(model[chosen].0, amount);
+                }
+                _ => {
+                    let fitting =
+                        model.iter().filter(|(_, key, free)| amount.fits_in(free) && key.0 % 3 > 0);
+                    let fitting: Vec<_> = fitting.map(|(_, key, _)| *key).collect();
+                    let found = tree.find(amount, |key| key.0 % 3 > 0);
+                    assert_eq!(found.is_some(), !fitting.is_empty());
+                    assert!(found.is_none_or(|key| fitting.contains(&key)));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn amounts_that_round_alike_are_told_apart() {
+        let mut tree = FitTree::default();
+        for key in 0..3 {
+            let slot = tree.insert(NodeKey(key));
+            tree.set(slot, Resources::new((1 << 40) + key, 1));
+        }
+        let found = [2, 3].map(|more| tree.find(Resources::new((1 << 40) + more, 1), |_| true));
+        assert_eq!(found, [Some(NodeKey(2)), None]);
+    }
+
+    #[test]
+    fn searches_go_round_the_nodes() {
+        let mut tree = FitTree::default();
+        for key in 0..3 {
+            let slot = tree.insert(NodeKey(key));
+            tree.set(slot, Resources::new(8, 8));
+        }
+        let found = [(); 4].map(|()| tree.find(Resources::new(1, 1), |_| true).unwrap().0);
+        assert_eq!(found, [0, 1, 2, 0]);
+    }
+}
