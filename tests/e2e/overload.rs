@@ -1,13 +1,17 @@
 //! Too many calls, and clients that stall.
 
 use std::net::TcpStream;
+use std::pin::pin;
+use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use heddle_client::proto::query_client::QueryClient;
-use heddle_client::proto::{ListLabelsRequest, MapNodesRequest, Mapping};
+use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, MapNodesRequest, Mapping};
 use heddle_harness::{Setup, until};
 use nix::sys::signal::{SIGCONT, SIGSTOP};
+use tokio::time::timeout;
 use tonic::Code;
 
 use crate::support::{ONE_QUEUE, Rig, assert_mentions, setup};
@@ -34,6 +38,23 @@ async fn calls_beyond_the_limit_are_shed_and_the_replica_still_answers_its_opera
     drop(calls);
     (1..3).for_each(|replica| rig.replicas[replica].process.signal(SIGCONT));
     until("a read", async || call(query.clone()).await.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_burst_of_as_many_calls_as_a_connection_allows_does_not_break_it() {
+    let mut rig = Rig::start("", ONE_QUEUE).await;
+    let query = QueryClient::connect(format!("http://{}", rig.replicas[0].grpc)).await.unwrap();
+    let call = async || query.clone().get_status(GetStatusRequest {}).await;
+    call().await.unwrap();
+
+    // It finds them all waiting when it resumes.
+    rig.replicas[0].process.signal(SIGSTOP);
+    let mut burst = pin!(join_all((0..4_096).map(|_| call())));
+    assert!(timeout(Duration::from_secs(2), &mut burst).await.is_err());
+    rig.replicas[0].process.signal(SIGCONT);
+    for answer in burst.await {
+        answer.unwrap();
+    }
 }
 
 #[tokio::test]

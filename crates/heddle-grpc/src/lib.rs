@@ -37,6 +37,9 @@ use crate::door::Door;
 const CALLS_IN_FLIGHT: usize = 2_048;
 /// Beyond this a client waits, on its own side.
 const CALLS_PER_CONNECTION: u32 = 4_096;
+/// h2 charges each small unread frame up to 256 bytes against half of this, and ends a connection
+/// that overspends. So there must be room for every call of a burst.
+const CONNECTION_WINDOW_BYTES: u32 = CALLS_PER_CONNECTION * 1024;
 /// Workers abandon their long polls to report sooner, which must not look like an attack.
 const ABANDONED_CALLS_PER_CONNECTION: usize = 10_000;
 /// Frees the long polls of a client that has vanished.
@@ -73,6 +76,7 @@ pub async fn serve(
     };
     let server = heddle_trust::server(credentials.as_ref())?
         .max_concurrent_streams(CALLS_PER_CONNECTION)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .http2_max_pending_accept_reset_streams(Some(ABANDONED_CALLS_PER_CONNECTION))
         .http2_keepalive_interval(Some(KEEPALIVE))
         .add_service(AdminServer::with_interceptor(administrators.clone(), privileged.clone()))

@@ -22,16 +22,13 @@ use tonic::{Request, Response, Status, Streaming};
 use super::proto::peer_server::{Peer, PeerServer};
 use super::proto::{Call, GreetRequest, Greeting, Reply, SnapshotPart};
 use super::{
-    CONNECTION_WINDOW_BYTES, KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT, MAX_MESSAGE_BYTES,
-    STREAM_WINDOW_BYTES,
+    CONNECTION_WINDOW_BYTES, KEEPALIVE_INTERVAL, KEEPALIVE_TIMEOUT, MAX_CALLS_PER_CONNECTION,
+    MAX_MESSAGE_BYTES, STREAM_WINDOW_BYTES,
 };
 use crate::replica::Replica;
 use crate::snapshot::Snapshots;
 use crate::types::{Snapshot, Types};
 use crate::{FORMAT, ForwardHandler, codec, formation};
-
-/// Each forwarded long poll holds a stream. Further calls wait at the caller.
-const MAX_CALLS_PER_CONNECTION: u32 = 1 << 16;
 
 type Answer = Result<Response<Reply>, Status>;
 
