@@ -17,7 +17,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(8);
 /// A connection to a cluster, with one method for each RPC.
 ///
 /// A call goes to the leader if that is known, and to the other replicas in turn while it gets no
-/// answer. A replica that is frozen is passed over after about a second. An empty `request_id` is
+/// answer. A replica that is frozen is passed over after 0.75 s. An empty `request_id` is
 /// filled in once per call, so these repeats have one effect; to repeat a call safely after
 /// [`Error::Unavailable`], set the id yourself.
 ///

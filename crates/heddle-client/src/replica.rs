@@ -12,9 +12,10 @@ use crate::proto::GetStatusRequest;
 use crate::proto::query_client::QueryClient;
 use crate::{Client, Error, transport};
 
-/// How long a call waits in silence before the replica is probed.
+/// How long a call waits in silence before the replica is probed. With the probe's own time, a frozen
+/// leader is passed over soon after the others have replaced it.
 const PROBE_AFTER: Duration = Duration::from_millis(500);
-const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 /// About when the other replicas elect a new leader.
 const CUT_OFF_AFTER_MS: u64 = 400;
 /// Long, because dropping a connection fails every call on it. Probes do the quick detection.

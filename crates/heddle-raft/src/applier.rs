@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
-use crate::compaction::Growth;
+use crate::compaction::{Growth, Stagger};
 use crate::failure::Failure;
 use crate::snapshot::{SnapshotFile, Snapshots};
 use crate::types::{self, LogId, Membership, Snapshot, SnapshotMeta, Types};
@@ -29,10 +29,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn new(keep_entries: u64) -> Self {
+    pub(crate) fn new(keep_entries: u64, stagger: Stagger) -> Self {
         Self {
             applied: watch::Sender::new(None),
-            growth: Mutex::new(Growth::new(keep_entries)),
+            growth: Mutex::new(Growth::new(keep_entries, stagger)),
             snapshots_installed: AtomicU64::new(0),
             membership: Mutex::default(),
         }
@@ -84,6 +84,7 @@ impl Applier {
             tracing::info!("installed the leader's snapshot at entry {}", at.index);
         }
         self.progress.growth.lock().snapshot_taken();
+        self.progress.growth.lock().snapshot_stored(file.bytes());
         *self.progress.membership.lock() = meta.last_membership;
         self.progress.applied.send_replace(meta.last_log_id);
         Ok(())
@@ -149,11 +150,14 @@ impl RaftSnapshotBuilder<Types> for PendingSnapshot {
     type SnapshotData = SnapshotFile;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let Applier { snapshots, failure, .. } = self.applier.clone();
+        let Applier { snapshots, progress, failure, .. } = self.applier.clone();
         let view = self.view.get_mut().take();
         let view = view.ok_or_else(|| failure.raise("cannot take a view of the state"))?;
         let meta = self.meta.clone();
         let written = spawn_blocking(move || snapshots.write(&meta, view)).await?;
-        written.map_err(|error| failure.raise(format!("cannot write a snapshot: {error}")))
+        let written =
+            written.map_err(|error| failure.raise(format!("cannot write a snapshot: {error}")))?;
+        progress.growth.lock().snapshot_stored(written.snapshot.bytes());
+        Ok(written)
     }
 }

@@ -26,6 +26,7 @@ mod simulation;
 mod snapshot;
 mod standing;
 mod startup;
+mod succession;
 mod types;
 mod vigil;
 

@@ -10,6 +10,7 @@ use openraft::SnapshotPolicy;
 use serde::{Deserialize, Serialize};
 use tonic::codegen::http::uri::Authority;
 
+use crate::compaction::Stagger;
 use crate::peer::SNAPSHOT_TIMEOUT;
 use crate::{MAX_REPLICAS, StartError};
 
@@ -41,9 +42,9 @@ pub struct Tuning {
     /// between `election_min` and `election_max`.
     pub election_min: Duration,
     pub election_max: Duration,
-    /// A snapshot is taken after this many entries, or after 64 MiB of them.
+    /// A snapshot is taken after this many entries, or sooner if they are large.
     pub snapshot_every_entries: u64,
-    /// How many entries stay in the log behind a snapshot, up to 16 MiB of them.
+    /// How many entries stay in the log behind a snapshot, up to 4 MiB of them.
     pub keep_entries: u64,
 }
 
@@ -140,6 +141,10 @@ impl Options {
         self.tuning.check()
     }
 
+    pub(crate) fn stagger(&self) -> Stagger {
+        Stagger::at(self.members.iter().position(|member| member.name == self.name).unwrap_or(0))
+    }
+
     pub(crate) fn openraft_config(&self) -> Result<openraft::Config, StartError> {
         let tuning = &self.tuning;
         let config = openraft::Config {
@@ -154,7 +159,7 @@ impl Options {
             install_snapshot_timeout: millis(SNAPSHOT_TIMEOUT),
             // Capped because openraft adds it to an index unchecked.
             snapshot_policy: SnapshotPolicy::LogsSinceLast(
-                tuning.snapshot_every_entries.min(1 << 62),
+                self.stagger().of(tuning.snapshot_every_entries.min(1 << 62)),
             ),
             max_in_snapshot_log_to_keep: tuning.keep_entries,
             backoff: "10ms 20ms ...100ms".into(),

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::reads::Haste;
 use crate::replica::Replica;
 use crate::startup::Launch;
 use crate::types::{self, Data, DirectoryId};
@@ -95,7 +96,13 @@ impl Raft {
     /// Resolves once this replica has applied every entry that was committed before the call.
     /// Works on any replica. It makes one attempt, of at most three seconds.
     pub async fn read_barrier(&self) -> Result<(), Unavailable> {
-        self.while_running(self.replica.read_barrier()).await
+        self.while_running(self.replica.read_barrier(Haste::Prompt)).await
+    }
+
+    /// The same, for a steady stream of calls such as heartbeats. It may wait a few milliseconds to
+    /// share its round with more of them.
+    pub async fn patient_read_barrier(&self) -> Result<(), Unavailable> {
+        self.while_running(self.replica.read_barrier(Haste::Patient)).await
     }
 
     /// Has another replica's [`ForwardHandler`] answer a call. There is no deadline, but the call

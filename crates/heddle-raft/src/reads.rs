@@ -8,7 +8,7 @@ use openraft::errors::{LinearizableReadError, RaftError};
 use openraft::{LinearizerOption, LogIdOptionExt, ReadPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::peer::Method;
 use crate::replica::Replica;
@@ -18,31 +18,41 @@ use crate::{Member, Role, Standing, Unavailable};
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(1);
 /// For a whole barrier: the rest of the round before, its own round, and the wait for apply.
 const BARRIER_TIMEOUT: Duration = Duration::from_secs(3);
-/// Each round costs a call to every follower. Without a floor, a steady stream of reads would
-/// run rounds back to back and spend a core on them.
-const ROUND_SPACING: Duration = Duration::from_millis(1);
+/// Between rounds that only patient callers want. Each costs a call to every follower, so running
+/// them back to back would take a core.
+const PATIENT_SPACING: Duration = Duration::from_millis(5);
 
 type ReadIndex = Result<u64, Unavailable>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Haste {
+    Prompt,
+    Patient,
+}
 
 #[derive(Default)]
 pub(crate) struct Rounds {
     waiting: Mutex<Vec<oneshot::Sender<ReadIndex>>>,
     wanted: Notify,
+    hurried: Notify,
 }
 
 impl Rounds {
-    async fn join_next(&self) -> ReadIndex {
+    async fn join_next(&self, haste: Haste) -> ReadIndex {
         let (sender, outcome) = oneshot::channel();
         self.waiting.lock().push(sender);
         self.wanted.notify_one();
+        if haste == Haste::Prompt {
+            self.hurried.notify_one();
+        }
         outcome.await.unwrap_or(Err(Unavailable::Stopped))
     }
 }
 
 impl Replica {
-    pub(crate) async fn read_barrier(&self) -> Result<(), Unavailable> {
+    pub(crate) async fn read_barrier(&self, haste: Haste) -> Result<(), Unavailable> {
         let deadline = Instant::now() + BARRIER_TIMEOUT;
-        let round = timeout_at(deadline, self.rounds.join_next());
+        let round = timeout_at(deadline, self.rounds.join_next(haste));
         let index = round.await.map_err(|_| Unavailable::NoQuorum)??;
 
         let mut applied = self.progress.applied.subscribe();
@@ -56,7 +66,7 @@ impl Replica {
         if !self.consensus.is_leader() {
             return Err(Unavailable::NoLeader);
         }
-        self.rounds.join_next().await
+        self.rounds.join_next(Haste::Prompt).await
     }
 
     pub(crate) async fn run_read_rounds(self: Arc<Self>) {
@@ -67,7 +77,7 @@ impl Replica {
             if callers.is_empty() {
                 continue;
             }
-            let next_round = Instant::now() + ROUND_SPACING;
+            let next_round = Instant::now() + PATIENT_SPACING;
             let Standing { role, leader, .. } = self.standing.borrow().clone();
             let outcome = match leader {
                 _ if role == Role::Leader => self.confirm_with_quorum().await,
@@ -77,9 +87,7 @@ impl Replica {
             for caller in callers {
                 let _ = caller.send(outcome.clone());
             }
-            if Instant::now() < next_round {
-                sleep_until(next_round).await;
-            }
+            let _ = timeout_at(next_round, self.rounds.hurried.notified()).await;
         }
     }
 

@@ -41,6 +41,10 @@ impl SnapshotFile {
         self.draft.is_some()
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        self.body.end as usize
+    }
+
     /// The bytes that the machine wrote.
     pub(crate) fn body(&self) -> impl Read + use<> {
         BufReader::with_capacity(BUFFER_BYTES, Section::new(&self.file, self.body.clone()))

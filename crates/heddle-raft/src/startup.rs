@@ -111,7 +111,7 @@ impl Launch {
 
         let links =
             Arc::new(Links::new(&options, identity.cluster_id, Handle::current(), caller_runtime));
-        let progress = Arc::new(Progress::new(options.tuning.keep_entries));
+        let progress = Arc::new(Progress::new(options.tuning.keep_entries, options.stagger()));
         let network = Network { links: links.clone(), failure: failure.clone() };
         let applier = Applier {
             machine,
@@ -150,6 +150,7 @@ impl Launch {
         tokio::spawn(Formation { replica: replica.clone(), directory, identity }.run());
         tokio::spawn(replica.clone().run_read_rounds());
         tokio::spawn(replica.clone().keep_vigil());
+        tokio::spawn(replica.clone().watch_for_dead_leader());
         Ok(replica)
     }
 }

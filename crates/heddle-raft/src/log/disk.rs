@@ -20,7 +20,7 @@ const LEAF_FANOUT: usize = 4;
 /// Recent entries are served by the tail, so sled needs little room for what it reads back.
 const CACHE_BYTES: usize = 8 << 20;
 /// A leaf is compressed anew on each append. Negative zstd levels trade size for speed.
-const COMPRESSION_LEVEL: i32 = -4;
+const COMPRESSION_LEVEL: i32 = -64;
 
 const OWNER: &str = "owner";
 const PURGED: &str = "purged";

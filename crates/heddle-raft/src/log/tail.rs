@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::types::{Entry, weight};
 
 /// How much is kept of the entries that are also on disk.
-const RETAINED_BYTES: usize = 8 << 20;
+const RETAINED_BYTES: usize = 2 << 20;
 
 /// A run of consecutive entries that ends where the log ends. Every entry before it is on disk.
 #[derive(Default)]

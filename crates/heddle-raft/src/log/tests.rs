@@ -53,7 +53,7 @@ impl StoreBuilder<Types, Log, Applier, TempDir> for FreshStores {
         let applier = Applier {
             machine: Arc::new(Stateless),
             snapshots: Arc::new(Snapshots::open(dir.path()).unwrap()),
-            progress: Arc::new(Progress::new(0)),
+            progress: Arc::new(Progress::new(0, Default::default())),
             failure: Failure::default(),
         };
         Ok((dir, log, applier))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::error::Error;
+use std::io;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -10,7 +11,9 @@ use heddle_trust::{Credentials, Role};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
 use tokio::runtime::Handle;
+use tokio::time::timeout;
 use tonic::Status;
 use tonic::transport::Channel;
 
@@ -97,16 +100,16 @@ impl Links {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let address = self.detours.get(&to.name).unwrap_or(&to.peer_address);
-        let endpoint = heddle_trust::endpoint(address, self.credentials.as_ref(), Role::Replica)
-            .map_err(|error| Status::from_error(error.into()))?
-            .tcp_nodelay(true)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
-            .keep_alive_timeout(KEEPALIVE_TIMEOUT)
-            .keep_alive_while_idle(true)
-            .initial_stream_window_size(STREAM_WINDOW_BYTES)
-            .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
+        let endpoint =
+            heddle_trust::endpoint(self.route_to(to), self.credentials.as_ref(), Role::Replica)
+                .map_err(|error| Status::from_error(error.into()))?
+                .tcp_nodelay(true)
+                .connect_timeout(CONNECT_TIMEOUT)
+                .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
+                .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+                .keep_alive_while_idle(true)
+                .initial_stream_window_size(STREAM_WINDOW_BYTES)
+                .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
         // A channel's tasks run on the runtime in which it was made.
         let runtime = if lane == Lane::Forward { &self.caller_runtime } else { &self.raft_runtime };
         let _context = runtime.enter();
@@ -114,6 +117,16 @@ impl Links {
             PeerClient::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         clients.insert(key, client.clone());
         Ok(client)
+    }
+
+    fn route_to<'a>(&'a self, member: &'a Member) -> &'a str {
+        self.detours.get(&member.name).unwrap_or(&member.peer_address)
+    }
+
+    /// Whether its host answers that nothing listens on its port.
+    pub(crate) async fn is_refused_by(&self, member: &Member) -> bool {
+        let connection = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.route_to(member))).await;
+        matches!(connection, Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused)
     }
 
     pub(super) fn address(&self, to: &Recipient, body: Bytes) -> Result<Call, Status> {
@@ -175,7 +188,7 @@ pub(super) async fn within<T>(
     call: impl Future<Output = Result<T, Status>>,
 ) -> Result<T, Status> {
     let late = |_| Status::deadline_exceeded(format!("no answer in {limit:?}"));
-    tokio::time::timeout(limit, call).await.map_err(late)?
+    timeout(limit, call).await.map_err(late)?
 }
 
 /// tonic wraps "connection refused" in several layers that say nothing.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::network::Weather;
+use super::pause;
 use super::world::World;
+use crate::succession::give_up_lease;
+use crate::types::DirectoryId;
 
 pub(super) fn strike(world: &Arc<World>) {
     let ids = world.ids();
@@ -12,7 +15,7 @@ pub(super) fn strike(world: &Arc<World>) {
     let victim = world.leader().filter(|_| fastrand::bool()).map_or_else(anyone, |it| it.id);
     let others = || ids.iter().copied().filter(|id| *id != victim);
     let cut = |links: &mut dyn Iterator<Item = _>| world.weather.lock().cuts.extend(links);
-    match fastrand::u8(..20) {
+    match fastrand::u8(..22) {
         0 | 1 => world.crash(victim),
         2 => {
             world.crash(victim);
@@ -30,8 +33,22 @@ pub(super) fn strike(world: &Arc<World>) {
         10 => cut(&mut ids.iter().map(|_| (anyone(), anyone()))),
         11 => world.weather.lock().loss_percent = fastrand::u8(..30),
         12 => world.weather.lock().late_percent = fastrand::u8(..30),
+        13 | 14 => others().filter(|_| fastrand::u8(..4) > 0).for_each(|id| mislead(world, id)),
         _ => repair(world),
     }
+}
+
+/// Has a replica believe that its leader's process has ended, whether or not it has.
+fn mislead(world: &World, id: DirectoryId) {
+    let Some(replica) = world.replica(id) else { return };
+    let (vote, leader) = replica.metrics(|metrics| (metrics.vote, metrics.current_leader));
+    let Some(leader) = leader.filter(|leader| *leader != id) else { return };
+    let consensus = replica.consensus.clone();
+    replica.process.spawn(async move {
+        give_up_lease(&consensus, vote, leader).await?;
+        pause(0..100).await;
+        consensus.trigger().elect(true).await
+    });
 }
 
 fn repair(world: &Arc<World>) {

@@ -53,12 +53,37 @@ async fn writes_survive_the_loss_of_the_leader_and_a_full_restart() {
 }
 
 #[tokio::test]
+async fn a_leader_whose_port_has_closed_is_replaced_without_the_election_timer() {
+    let mut cluster = Cluster::plan(3, Tuning::default());
+    let [heartbeat, election_min, election_max] = [1, 1_000, 2_000].map(Duration::from_secs);
+    for seat in &mut cluster.seats[1..] {
+        seat.options.tuning = Tuning { heartbeat, election_min, election_max, ..Tuning::default() };
+    }
+    cluster.start().await;
+    let written = [cluster.write("before").await];
+    for seat in &cluster.seats {
+        seat.assert_holds(&written).await;
+    }
+
+    assert_eq!(cluster.leader().await, 0);
+    let _refusing = cluster.seats[0].close().await;
+    assert!(cluster.write("after").await.0.term > written[0].0.term);
+}
+
+#[tokio::test]
 async fn a_barrier_on_any_replica_sees_every_earlier_write() {
     let cluster = Cluster::formed(3, Tuning::default()).await;
     let write_then_read = async |client: usize| {
         for round in 0..10 {
             let written = cluster.write(format!("{client}/{round}")).await;
-            cluster.seats[(client + round) % 3].assert_holds(&[written]).await;
+            let reader = &cluster.seats[(client + round) % 3];
+            if client.is_multiple_of(2) {
+                reader.barrier().await;
+            } else {
+                let patiently = async || reader.raft().patient_read_barrier().await.ok();
+                eventually("a patient barrier", patiently).await;
+            }
+            assert_eq!(reader.ledger.get(written.0), Some(written.1));
         }
     };
     join_all((0..8).map(write_then_read)).await;

@@ -14,6 +14,7 @@ use heddle_raft::{
 };
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
@@ -167,6 +168,17 @@ impl Seat {
         self.doorman.get_or_insert_with(|| {
             tokio::spawn(async move { while door.accept().await.is_ok() {} })
         });
+    }
+
+    /// Stops the replica for good. Its port refuses connections while the socket is kept.
+    pub(crate) async fn close(&mut self) -> TcpSocket {
+        self.vanish().await;
+        let address = self.listener.local_addr().unwrap();
+        self.listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).unwrap();
+        eventually("its port", async || socket.bind(address).ok()).await;
+        socket
     }
 
     /// Stops the replica as if it had frozen: new calls are never answered.

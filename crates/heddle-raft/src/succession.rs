@@ -1,0 +1,89 @@
+//! Replacing a leader whose process has ended, without waiting for the election timer.
+//!
+//! The timer has to allow for a leader that is merely slow. A port that refuses connections leaves no
+//! such doubt. Each follower finds that out for itself and gives up only its own lease, so one that a
+//! firewall misleads still loses its pre-vote. No read relies on a lease.
+
+use std::sync::Arc;
+
+use openraft::RaftTypeConfig;
+use openraft::errors::Fatal;
+use openraft::raft::TransferLeaderRequest;
+use openraft::storage::RaftStateMachine;
+use openraft::type_config::alias::VoteOf;
+use tokio::time::sleep;
+
+use crate::replica::Replica;
+use crate::types::Types;
+use crate::{Member, Role, Standing};
+
+impl Replica {
+    pub(crate) async fn watch_for_dead_leader(self: Arc<Self>) {
+        let heartbeat = self.options.tuning.heartbeat;
+        let (overdue, between_looks) = (heartbeat * 3 / 2, heartbeat / 5);
+        loop {
+            let silence = self.since_leader_contact().unwrap_or_default();
+            sleep(overdue.saturating_sub(silence).max(between_looks)).await;
+            if self.since_leader_contact().is_some_and(|silence| silence >= overdue) {
+                // An error means that Raft has stopped, which the monitor reports.
+                let _ = self.succeed_if_dead().await;
+            }
+        }
+    }
+
+    async fn succeed_if_dead(&self) -> Result<(), Fatal<Types>> {
+        let standing = self.standing.borrow().clone();
+        let (vote, leader_id) = self.metrics(|metrics| (metrics.vote, metrics.current_leader));
+        let leader = standing.leader.as_ref().filter(|_| standing.role == Role::Follower);
+        let leader = leader.and_then(|leader| self.recipient(leader));
+        let Some(leader) = leader.filter(|leader| Some(leader.id) == leader_id) else {
+            return Ok(());
+        };
+        if !self.links.is_refused_by(&leader.member).await {
+            return Ok(());
+        }
+        give_up_lease(&self.consensus, vote, leader.id).await?;
+
+        // The first waits for the others to find out too, and each later one for a whole election.
+        let heartbeat = self.options.tuning.heartbeat;
+        sleep(heartbeat * 2 / 5 + heartbeat * turn(&standing, &leader.member, &self.options.name))
+            .await;
+        if self.metrics(|metrics| metrics.vote) == vote {
+            self.consensus.trigger().elect(true).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Lets this replica vote at once, unless it has moved on from `vote`. To openraft it is a handover
+/// from the leader to itself, which ends the lease and makes no replica stand.
+pub(crate) async fn give_up_lease<C: RaftTypeConfig, M: RaftStateMachine<C>>(
+    consensus: &openraft::Raft<C, M>,
+    vote: VoteOf<C>,
+    leader: C::NodeId,
+) -> Result<(), Fatal<C>> {
+    consensus.handle_transfer_leader(TransferLeaderRequest::new(vote, leader, None)).await.map(drop)
+}
+
+/// Voters stand in order of name from the dead leader on, so that no vote is split. Clients go down
+/// their lists the same way, and so tend to arrive at the new leader.
+fn turn(standing: &Standing, dead: &Member, name: &str) -> u32 {
+    let names = standing.members.iter().map(|member| &member.name);
+    let mut voters = Vec::from_iter(names.filter(|name| !standing.learners.contains(name)));
+    voters.sort_by_key(|name| (**name <= dead.name, *name));
+    voters.iter().take_while(|voter| **voter != name).count() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn voters_take_turns_from_the_dead_leader_on() {
+        let member = |name: &str| Member { name: name.into(), ..Member::default() };
+        let members = ["a", "b", "c", "d", "e"].map(member).into();
+        let learners = vec!["d".into()];
+        let standing = Standing { role: Role::Follower, term: 1, leader: None, members, learners };
+        assert_eq!(["e", "a", "b"].map(|name| turn(&standing, &member("c"), name)), [0, 1, 2]);
+    }
+}
