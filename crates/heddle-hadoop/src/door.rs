@@ -71,13 +71,18 @@ impl Door {
         self.read_as(Freshness::Linearizable, look).await
     }
 
+    /// A read of whatever this replica has applied.
+    pub(crate) async fn glance<T>(&self, look: impl FnOnce(&State) -> T) -> Answer<T> {
+        self.read_as(Freshness::Stale, look).await
+    }
+
     /// For facts that stay true once they are in the state. It waits for the leader only if this
     /// replica does not have them yet.
     pub(crate) async fn find<T, E>(
         &self,
         look: impl Fn(&State) -> Result<T, E>,
     ) -> Answer<Result<T, E>> {
-        match self.read_as(Freshness::Stale, &look).await? {
+        match self.glance(&look).await? {
             Ok(found) => return Ok(Ok(found)),
             Err(missing) => drop(missing),
         }

@@ -9,13 +9,17 @@ use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 /// The most that either side reads in one frame before it knows who its peer is.
 pub(crate) const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 << 10;
 
+/// It grows to fit. Most frames are small, and every node has a connection.
+const FIRST_BUFFER_BYTES: usize = 512;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 pub(crate) type Frames<R = OwnedReadHalf> = FramedRead<R, LengthDelimitedCodec>;
 
 /// The frames of a connection that is yet to finish its handshake.
 pub(crate) fn frames<R: AsyncRead>(socket: R) -> Frames<R> {
-    LengthDelimitedCodec::builder().max_frame_length(MAX_HANDSHAKE_FRAME_BYTES).new_read(socket)
+    let codec =
+        LengthDelimitedCodec::builder().max_frame_length(MAX_HANDSHAKE_FRAME_BYTES).new_codec();
+    FramedRead::with_capacity(socket, codec, FIRST_BUFFER_BYTES)
 }
 
 #[derive(Debug, thiserror::Error)]

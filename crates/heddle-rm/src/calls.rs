@@ -41,6 +41,21 @@ pub(crate) enum Call {
     Roster,
 }
 
+impl Call {
+    /// Whether it comes in great numbers, and waits for nothing but the log.
+    pub(crate) fn is_routine(&self) -> bool {
+        matches!(
+            self,
+            Self::Heartbeat(_)
+                | Self::ManagerBeat(_)
+                | Self::Allocate(_)
+                | Self::AllocateByEdits(_)
+                | Self::RegisterNode(_)
+                | Self::Write { request: Request::RegisterManager(_), .. }
+        )
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Operation {
     Change(heddle_raft::Change),

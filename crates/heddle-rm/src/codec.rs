@@ -29,6 +29,13 @@ pub(crate) fn take<T: DeserializeOwned>(from: &mut impl Read) -> Result<T, Codec
     Ok(bincode::serde::decode_from_std_read(from, standard())?)
 }
 
+/// The same, and faster.
+pub(crate) fn take_from_slice<T: DeserializeOwned>(from: &mut &[u8]) -> Result<T, CodecError> {
+    let (value, used) = bincode::serde::decode_from_slice(from, standard())?;
+    *from = &from[used..];
+    Ok(value)
+}
+
 pub(crate) fn take_format(from: &mut impl Read, newest: u8) -> Result<u8, CodecError> {
     match take(from)? {
         found if (1..=newest).contains(&found) => Ok(found),
@@ -47,7 +54,7 @@ pub(crate) fn encode_call(value: &impl Serialize) -> Bytes {
 
 pub(crate) fn decode_call<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, CodecError> {
     take_format(&mut bytes, CALL_FORMAT)?;
-    take(&mut bytes)
+    take_from_slice(&mut bytes)
 }
 
 pub(crate) fn encoded_len(value: &impl Serialize) -> usize {

@@ -39,9 +39,9 @@ impl LoggedEntry {
         }
     }
 
-    pub(crate) fn read(from: &mut impl Read, newest: u8) -> Result<Self, CodecError> {
+    pub(crate) fn read(from: &mut &[u8], newest: u8) -> Result<Self, CodecError> {
         let level = codec::take_format(from, newest)?;
-        let entry = codec::take(from)?;
+        let entry = codec::take_from_slice(from)?;
         let notes = if level >= AUDIT_LEVEL { codec::take(from)? } else { Vec::new() };
         Ok(Self { level, entry, notes })
     }

@@ -8,6 +8,7 @@ mod backup;
 mod calls;
 mod codec;
 mod configure;
+mod courier;
 mod doorbells;
 mod error;
 #[cfg(test)]

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::FutureExt;
+use futures::future::join_all;
 use heddle_raft::{ForwardHandler, Member, Role, Unavailable};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::calls::{Call, Reply};
+use crate::courier::{self, unreadable};
 use crate::leader::Seat;
 use crate::{Error, Service, codec};
 
@@ -60,7 +62,11 @@ impl Service {
     }
 
     async fn forward(&self, leader: &Member, call: &Call, wait: Duration) -> Result<Reply, Error> {
-        let reply = self.raft.forward(leader, codec::encode_call(&(call, wait))).await?;
+        let encoded = codec::encode_call(&(call, wait));
+        let reply = match wait.is_zero() && call.is_routine() {
+            true => self.courier.carry(leader, encoded).await?,
+            false => self.courier.carry_alone(leader, encoded).await?,
+        };
         codec::decode_call(&reply).unwrap_or_else(|cause| Err(unreadable("answer", &cause)))
     }
 
@@ -81,19 +87,29 @@ impl Service {
 
 /// Answers the calls that followers forward. It never passes one on, so none can go round in circles.
 pub(crate) fn forward_handler(seat: Seat) -> ForwardHandler {
-    Arc::new(move |call: Bytes| {
-        let mut seat = seat.subscribe();
-        let reply = async move {
-            let (call, wait): (Call, Duration) =
-                codec::decode_call(&call).map_err(|cause| unreadable("call", &cause))?;
-            let ready = timeout(INAUGURATION, seat.wait_for(Option::is_some)).await;
-            let leadership = ready.ok().and_then(|seat| seat.ok()?.clone());
-            leadership.ok_or(Unavailable::NotLeader)?.serve(&call, wait.min(MAX_WAIT)).await
-        };
-        reply.map(|reply: Result<Reply, Error>| codec::encode_call(&reply)).boxed()
-    })
+    Arc::new(move |calls| answer_all(seat.clone(), calls).boxed())
 }
 
-fn unreadable(what: &str, cause: &codec::CodecError) -> Error {
-    Error::Unavailable(format!("another replica's {what} cannot be read: {cause}"))
+async fn answer_all(seat: Seat, calls: Bytes) -> Bytes {
+    let calls: Vec<Bytes> = match codec::decode_call(&calls) {
+        Ok(calls) => calls,
+        Err(cause) => return courier::pack(vec![encode_answer(Err(unreadable("call", &cause)))]),
+    };
+    let mut seat = seat.subscribe();
+    let ready = timeout(INAUGURATION, seat.wait_for(Option::is_some)).await;
+    let leadership = ready.ok().and_then(|seat| seat.ok()?.clone());
+    let answer = async |call: &Bytes| {
+        let (call, wait): (Call, Duration) =
+            codec::decode_call(call).map_err(|cause| unreadable("call", &cause))?;
+        leadership.as_ref().ok_or(Unavailable::NotLeader)?.serve(&call, wait.min(MAX_WAIT)).await
+    };
+    let mut answers = Vec::new();
+    for call in &calls {
+        answers.push(answer(call).map(encode_answer));
+    }
+    courier::pack(join_all(answers).await)
+}
+
+fn encode_answer(answer: Result<Reply, Error>) -> Bytes {
+    codec::encode_call(&answer)
 }

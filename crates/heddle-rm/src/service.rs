@@ -14,6 +14,7 @@ use heddle_raft::{LogSpan, Options, Raft, Standing, StartError};
 use serde::{Deserialize, Serialize};
 
 use crate::calls::{Call, expect_reply};
+use crate::courier::Courier;
 use crate::leader::{Seat, lead_when_elected};
 use crate::machine::Replicated;
 use crate::routing::forward_handler;
@@ -51,6 +52,7 @@ pub struct Service {
     pub(crate) raft: Raft,
     pub(crate) replicated: Arc<Replicated>,
     pub(crate) seat: Seat,
+    pub(crate) courier: Courier,
 }
 
 impl Service {
@@ -60,7 +62,8 @@ impl Service {
         let (replicated, seat) = (Arc::new(Replicated::new(options.level)), Seat::default());
         let raft =
             Raft::start(options, peers, replicated.clone(), forward_handler(seat.clone())).await?;
-        Ok(Arc::new(Self { cluster, id, raft, replicated, seat }))
+        let courier = Courier::start(raft.clone());
+        Ok(Arc::new(Self { cluster, id, raft, replicated, seat, courier }))
     }
 
     /// Leads whenever elected, until the replica has to stop; then returns the cause.

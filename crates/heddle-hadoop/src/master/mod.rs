@@ -69,11 +69,16 @@ impl Door {
             }
         }
 
-        // A follower may not have heard yet of the nodes that the reply names.
+        // A follower may not have heard yet of the nodes that the reply names. It has, if it knows
+        // of the last grant.
         let respond = |state: &State| replies::allocated(state, token, &reply);
-        let response = match reply.granted.is_empty() && reply.node_updates.is_empty() {
-            true => self.find(respond).await?,
-            false => self.read(respond).await?,
+        let at_once = self.glance(|state| {
+            let knows = reply.granted.last().is_none_or(|last| state.container(last.id).is_some());
+            (knows && reply.node_updates.is_empty()).then(|| respond(state).ok())?
+        });
+        let response = match at_once.await? {
+            Some(response) => Ok(response),
+            None => self.read(respond).await?,
         };
         Ok(pb::AllocateResponseProto {
             update_errors: request.update_requests.into_iter().map(refuse_update).collect(),

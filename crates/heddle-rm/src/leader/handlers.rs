@@ -87,7 +87,7 @@ impl Leadership {
                     committed => return committed.map(Some),
                 },
                 unwritten if confirmed => return Ok(unwritten.map(|_| None)?),
-                _ => self.raft.read_barrier().await?,
+                _ => self.raft.patient_read_barrier().await?,
             }
             confirmed = true;
         }
