@@ -1,19 +1,17 @@
 //! Containers through a three-replica cluster, and the gap when its leader is killed.
 //!
-//! `docs/performance.md` describes the workload and holds the current figures.
+//! `docs/testing.md` describes the workload.
 
 mod failover;
 mod soak;
-mod usage;
 mod workload;
 
 use std::time::{Duration, Instant};
 
 use clap::Parser;
-use heddle_harness::{Cluster, eventually};
+use heddle_harness::{Cluster, Usage, eventually};
 use tokio::time::sleep;
 
-use crate::usage::Usage;
 use crate::workload::{Counts, Workload};
 
 #[derive(Debug, Parser)]
@@ -46,7 +44,7 @@ async fn main() {
     if !args.bench {
         args = Args { nodes: 16, applications: 8, seconds: 2, kills: 1, soak: None, bench: false };
     }
-    usage::allow_many_connections();
+    heddle_harness::allow_many_connections();
     let setup = workload::setup();
     let mut cluster =
         Cluster::start(env!("CARGO_BIN_EXE_heddle"), env!("CARGO_TARGET_TMPDIR"), &setup).await;

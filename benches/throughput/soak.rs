@@ -4,10 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use heddle_harness::{Cluster, eventually};
+use heddle_harness::{Cluster, Usage, eventually};
 use tokio::time::interval;
 
-use crate::usage::Usage;
 use crate::workload::Workload;
 
 /// Few enough that the history of finished applications is full within ten minutes.

@@ -5,6 +5,7 @@
 
 mod access;
 mod failover;
+mod forwarding;
 mod launches;
 mod nodes;
 mod proxy;

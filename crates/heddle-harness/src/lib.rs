@@ -5,9 +5,11 @@
 mod cluster;
 mod ports;
 mod process;
+mod usage;
 mod wait;
 
 pub use cluster::{Cluster, Replica, Setup};
 pub use ports::Ports;
 pub use process::Process;
+pub use usage::{Usage, allow_many_connections};
 pub use wait::{PATIENCE, eventually, until};

@@ -18,6 +18,10 @@ use crate::commands::Command;
 use crate::context::{Context, Usage};
 use crate::output::ClosedPipe;
 
+/// With the C library's, a busy replica spends a fifth of its time allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const AFTER_HELP: &str = "\
 Start with `heddle demo`, or `heddle dev --dir DIR` for a local cluster that stays up.
 Exit status: 0 for success, 1 for a refusal or failure, 2 for wrong usage.";

@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result, bail};
 use heddle_config::{ClusterFile, HadoopSite, Replica};
 use heddle_hadoop::Listeners;
+use nix::sys::socket::{self, Backlog};
 use tokio::net::{TcpListener, lookup_host};
 
 pub(super) struct Ports {
@@ -57,5 +58,8 @@ async fn listen(purpose: &str, address: &str, may_be_public: bool) -> Result<Tcp
              `heddle certs init`, or, on a network that you trust, `insecure = true` (heddle.insecure)"
         );
     }
-    TcpListener::bind(&resolved[..]).await.with_context(failed)
+    let listener = TcpListener::bind(&resolved[..]).await.with_context(failed)?;
+    // Every node connects at once after a failover, and one that finds the queue full loses a second.
+    socket::listen(&listener, Backlog::MAXCONN).with_context(failed)?;
+    Ok(listener)
 }

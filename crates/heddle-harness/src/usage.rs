@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-pub(crate) struct Usage {
+#[derive(Default)]
+pub struct Usage {
     pub cpu: Duration,
     pub resident_mb: u64,
 }
 
 impl Usage {
     /// `None` without Linux's `/proc`.
-    pub(crate) fn of(pid: u32) -> Option<Self> {
+    pub fn of(pid: u32) -> Option<Self> {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
         // User and system time, in hundredths of a second, are fields 14 and 15; the name is 2.
         let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
@@ -26,7 +27,7 @@ impl Usage {
 }
 
 /// Each simulated node and AM has connections of its own, as real ones do.
-pub(crate) fn allow_many_connections() {
+pub fn allow_many_connections() {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, hard, hard).unwrap();
 }

@@ -1,0 +1,158 @@
+//! Heddle beside stock YARN and etcd, in one run. `docs/performance.md` has the method and figures.
+
+mod load;
+mod report;
+mod shape;
+mod systems;
+mod trials;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::load::Demand;
+use crate::report::Report;
+use crate::shape::Shape;
+use crate::systems::Scheduling;
+
+/// The binary's, since the core is timed in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Trial {
+    /// Grants a second, their CPU and latency, memory, and elections under load
+    Sustained,
+    /// A killed leader, a frozen one and a planned handover
+    Failover,
+    /// Snapshots, and storms of registering and relabelling
+    Pauses,
+    /// Linearizable reads on a follower
+    Reads,
+    /// The scheduler alone, and its cost at scale
+    Core,
+}
+
+#[derive(Debug, Parser)]
+struct Args {
+    /// [default: all]
+    trials: Vec<Trial>,
+    /// Leave out stock YARN, which takes most of the time
+    #[arg(long)]
+    no_stock: bool,
+    /// Stock's settings to try. The best is compared with
+    #[arg(long, value_delimiter = ',', default_value = "asynchronous,batched,defaults")]
+    stock_settings: Vec<Scheduling>,
+    /// How long to measure each rate and latency. A warm-up of half as long comes first
+    #[arg(long, default_value_t = 30)]
+    seconds: u64,
+    /// How long Heddle stays at full load while elections are counted
+    #[arg(long, default_value_t = 600)]
+    endurance_seconds: u64,
+    /// How often to make each fault
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    faults: u32,
+    /// How often to kill stock, which takes it minutes each time
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    stock_faults: u32,
+    /// How often an AM polls at full load
+    #[arg(long, default_value_t = 200)]
+    poll_ms: u64,
+    /// How many containers an AM asks for at a time at full load
+    #[arg(long, default_value_t = 120)]
+    ask: u32,
+    #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_heddle"), hide_default_value = true)]
+    heddle: PathBuf,
+    #[arg(long, value_name = "FILE", default_value = "etcd")]
+    etcd: PathBuf,
+    /// Where `tests/hadoop/run --fetch-only` has put Hadoop
+    #[arg(long, value_name = "DIR", env = "HEDDLE_HADOOP_CACHE", hide_default_value = true, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/hadoop/.cache"))]
+    hadoop_cache: PathBuf,
+    /// Cargo passes this to a benchmark. Without it, as under `cargo test`, a tiny run shows that
+    /// the benchmark still works.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+impl Args {
+    fn shape(&self, full_size: Shape) -> Shape {
+        if self.bench { full_size } else { Shape::TINY }
+    }
+
+    fn span(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+
+    fn full_load(&self) -> Demand {
+        Demand::Endless { ask: self.ask, poll: Duration::from_millis(self.poll_ms) }
+    }
+
+    /// `None` if stock is left out.
+    fn jars(&self) -> Option<PathBuf> {
+        Some(self.hadoop_cache.join("jars")).filter(|_| !self.no_stock)
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let mut args = Args::parse();
+    if !args.bench {
+        let stock_settings = vec![Scheduling::Batched];
+        args = Args {
+            seconds: 2,
+            endurance_seconds: 0,
+            faults: 1,
+            stock_faults: 1,
+            ask: 10,
+            stock_settings,
+            ..args
+        };
+    }
+    if args.trials.is_empty() {
+        args.trials = Trial::value_variants().into();
+    }
+    check_programs(&args);
+    heddle_harness::allow_many_connections();
+    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare");
+    fs::create_dir_all(&out).unwrap();
+    let json = out.join("results.json");
+
+    if !args.bench {
+        println!("A tiny run with short timers, to see that all works. Its figures mean nothing.");
+    }
+    let mut report = Report::default();
+    let cores = std::thread::available_parallelism().unwrap().get();
+    report.detail("the machine", &[("cores", cores as f64)]);
+    for trial in &args.trials {
+        match trial {
+            Trial::Sustained => trials::sustained(&args, &mut report).await,
+            Trial::Failover => trials::failover(&args, &mut report).await,
+            Trial::Pauses => trials::pauses(&args, &mut report).await,
+            Trial::Reads => trials::reads(&args, &mut report).await,
+            Trial::Core => trials::core(args.bench, &mut report, &out.join("cost.svg")),
+        }
+        fs::write(&json, serde_json::to_string_pretty(&report).unwrap()).unwrap();
+    }
+    println!("\n{report}\nThe same as JSON: {}", json.display());
+}
+
+/// Before the run, so that nobody learns of it half an hour in.
+fn check_programs(args: &Args) {
+    let needs = |trials: [Trial; 2]| trials.iter().any(|trial| args.trials.contains(trial));
+    let runs =
+        |program: &Path, flag| std::process::Command::new(program).arg(flag).output().is_ok();
+    let jars = args.jars().filter(|_| needs([Trial::Sustained, Trial::Failover]));
+    let complaint = if jars.as_ref().is_some_and(|jars| !jars.is_dir()) {
+        "Hadoop is missing: run `tests/hadoop/run --fetch-only`, or pass --no-stock"
+    } else if jars.is_some() && !runs(Path::new("jcmd"), "-h") {
+        "a JDK is missing: put Java 17 on the PATH, or pass --no-stock"
+    } else if needs([Trial::Failover, Trial::Reads]) && !runs(&args.etcd, "--version") {
+        "etcd is missing: put it on the PATH, or name it with --etcd"
+    } else {
+        return;
+    };
+    eprintln!("{complaint}");
+    std::process::exit(2);
+}

@@ -1,0 +1,115 @@
+//! The cluster that every system is given: its nodes, queues and applications.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub(crate) type Properties = BTreeMap<String, String>;
+
+pub(crate) const QUEUE_PREFIX: &str = "yarn.scheduler.capacity.";
+pub(crate) const USERS: u32 = 50;
+/// An application's asks take these sizes in turn.
+pub(crate) const TASK_MB: [u64; 3] = [1024, 2048, 4096];
+const PARENTS: u32 = 10;
+const LEAVES_PER_PARENT: u32 = 10;
+const FULLNESS: f64 = 0.9;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    pub nodes: u32,
+    pub node_mb: u64,
+    /// The default partition is one of them.
+    pub partitions: u32,
+    pub applications: u32,
+    pub heartbeat: Duration,
+}
+
+impl Shape {
+    /// About 198,000 containers.
+    pub(crate) const STANDARD: Self = Self {
+        nodes: 2_000,
+        node_mb: 256 << 10,
+        partitions: 8,
+        applications: 500,
+        heartbeat: Duration::from_secs(1),
+    };
+    /// Over 200,000 containers.
+    pub(crate) const LARGE: Self = Self { nodes: 10_000, node_mb: 56 << 10, ..Self::STANDARD };
+    pub(crate) const TINY: Self =
+        Self { nodes: 16, node_mb: 32 << 10, partitions: 2, applications: 4, ..Self::STANDARD };
+
+    /// The partition of the node or application with this number.
+    pub(crate) fn partition(&self, n: u32) -> usize {
+        (n % self.partitions) as usize
+    }
+
+    pub(crate) fn label(&self, n: u32) -> String {
+        match self.partition(n) {
+            0 => String::new(),
+            partition => format!("L{partition}"),
+        }
+    }
+
+    pub(crate) fn labels(&self) -> impl Iterator<Item = String> {
+        (1..self.partitions).map(|n| self.label(n))
+    }
+
+    /// How much of one partition is kept in use.
+    pub(crate) fn level_mb(&self) -> u64 {
+        (f64::from(self.nodes / self.partitions) * self.node_mb as f64 * FULLNESS) as u64
+    }
+
+    pub(crate) fn total_mb(&self) -> u64 {
+        u64::from(self.nodes) * self.node_mb
+    }
+
+    /// Each leaf is guaranteed 1% of every partition, and its users may grow to all of it.
+    pub(crate) fn queues(&self) -> Properties {
+        let mut queues = Properties::new();
+        let mut set = |key: &str, value: &str| {
+            queues.insert(format!("{QUEUE_PREFIX}{key}"), value.into());
+        };
+        set("maximum-applications", "10000000");
+        set("maximum-am-resource-percent", "1");
+        set("root.queues", &names("p", PARENTS));
+        let mut shares = vec![("root".to_owned(), 100)];
+        for parent in 0..PARENTS {
+            set(&format!("root.p{parent}.queues"), &names("q", LEAVES_PER_PARENT));
+            shares.push((format!("root.p{parent}"), 100 / PARENTS));
+        }
+        for leaf in (0..PARENTS * LEAVES_PER_PARENT).map(leaf) {
+            set(&format!("{leaf}.user-limit-factor"), "100");
+            shares.push((leaf, 100 / LEAVES_PER_PARENT));
+        }
+        for (queue, share) in shares {
+            let share = share.to_string();
+            set(&format!("{queue}.capacity"), &share);
+            for label in self.labels() {
+                set(&format!("{queue}.accessible-node-labels.{label}.capacity"), &share);
+            }
+        }
+        queues
+    }
+}
+
+pub(crate) fn settings() -> Properties {
+    properties([
+        ("yarn.node-labels.enabled", "true"),
+        ("yarn.node-labels.configuration-type", "distributed"),
+    ])
+}
+
+pub(crate) fn properties<const N: usize>(pairs: [(&str, &str); N]) -> Properties {
+    pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
+}
+
+pub(crate) fn leaf(application: u32) -> String {
+    format!("root.p{}.q{}", application % PARENTS, application / PARENTS % LEAVES_PER_PARENT)
+}
+
+pub(crate) fn user(application: u32) -> String {
+    format!("user-{}", application / 7 % USERS)
+}
+
+pub(crate) fn names(prefix: &str, count: u32) -> String {
+    Vec::from_iter((0..count).map(|n| format!("{prefix}{n}"))).join(",")
+}

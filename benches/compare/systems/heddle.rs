@@ -1,0 +1,112 @@
+//! Three replicas on a Hadoop configuration folder.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use heddle_client::Client;
+use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, ReplicaStatus, Role};
+use heddle_harness::{PATIENCE, Ports, Process, eventually};
+use tempfile::TempDir;
+
+use super::{Addresses, address, layout, manager_id, scratch, write_xml};
+use crate::shape::{self, Properties, Shape};
+
+const REPLICAS: usize = 3;
+const GRPC_PORT: u16 = 5;
+const PEER_PORT: u16 = 6;
+
+pub(crate) struct Heddle {
+    pub replicas: Vec<Process>,
+    binary: PathBuf,
+    dir: TempDir,
+    ports: Ports,
+}
+
+impl Heddle {
+    pub(crate) async fn start(binary: &Path, shape: Shape, settings: Properties) -> Self {
+        let (dir, ports) = (scratch(), Ports::claim());
+        let mut site = shape::settings();
+        site.extend(layout(&ports, REPLICAS).into_iter().chain(settings));
+        for replica in 0..REPLICAS {
+            for (name, port) in [("grpc", GRPC_PORT), ("peer", PEER_PORT)] {
+                let key = format!("heddle.{name}.address.{}", manager_id(replica));
+                site.insert(key, address(&ports, replica, port));
+            }
+        }
+        write_xml(&dir.path().join("yarn-site.xml"), &site);
+        write_xml(&dir.path().join("capacity-scheduler.xml"), &shape.queues());
+
+        let mut heddle = Self { replicas: Vec::new(), binary: binary.into(), dir, ports };
+        heddle.replicas = (0..REPLICAS).map(|replica| heddle.launch(replica)).collect();
+        heddle.until_all_serve().await;
+        heddle
+    }
+
+    fn launch(&self, replica: usize) -> Process {
+        let (dir, id) = (self.dir.path(), manager_id(replica));
+        let mut command = Command::new(&self.binary);
+        command.args(["server", "--id", &id, "--hadoop-conf"]).arg(dir);
+        command.arg("--data-dir").arg(dir.join(&id));
+        Process::spawn(&mut command, &dir.join(format!("{id}.log")))
+    }
+
+    pub(crate) async fn restart(&mut self, replica: usize) {
+        self.replicas[replica].kill();
+        self.replicas[replica] = self.launch(replica);
+        self.until_all_serve().await;
+    }
+
+    /// Returns once each replica has caught up with a leader.
+    pub(crate) async fn until_all_serve(&self) {
+        for replica in 0..REPLICAS {
+            self.client_of(replica).list_labels(ListLabelsRequest::default()).await.unwrap();
+        }
+    }
+
+    /// Hadoop's clients stay with the first replica that answers, whether or not it leads.
+    pub(crate) fn addresses_from(&self, first: usize) -> Addresses {
+        Addresses::of(&self.ports, &[0, 1, 2].map(|step| (first + step) % REPLICAS))
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        Client::new((0..REPLICAS).map(|replica| self.grpc(replica))).unwrap()
+    }
+
+    pub(crate) fn client_of(&self, replica: usize) -> Client {
+        Client::only(self.grpc(replica)).unwrap().with_patience(PATIENCE)
+    }
+
+    fn grpc(&self, replica: usize) -> String {
+        address(&self.ports, replica, GRPC_PORT)
+    }
+
+    pub(crate) async fn status(&self, replica: usize) -> ReplicaStatus {
+        self.client_of(replica).get_status(GetStatusRequest {}).await.unwrap()
+    }
+
+    /// Every replica has to be running.
+    pub(crate) async fn leader(&self) -> usize {
+        eventually("a leader", async || {
+            for replica in 0..REPLICAS {
+                let status = self.status(replica).await;
+                if status.role() == Role::Leader && status.has_quorum {
+                    return Some(replica);
+                }
+            }
+            None
+        })
+        .await
+    }
+
+    pub(crate) async fn follower(&self) -> usize {
+        (self.leader().await + 1) % REPLICAS
+    }
+
+    pub(crate) async fn term(&self) -> u64 {
+        self.status(self.leader().await).await.term
+    }
+
+    pub(crate) fn pids(&self) -> Vec<u32> {
+        self.replicas.iter().map(Process::id).collect()
+    }
+}

@@ -1,0 +1,221 @@
+//! From a fault of the leader to the next grant, or for etcd the next write.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use heddle_client::proto::ReplicaRequest;
+use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGSTOP};
+use tokio::time::{interval, sleep};
+
+use super::{FILL_PATIENCE, percentile};
+use crate::Args;
+use crate::load::{Demand, HadoopProbe, Load, NativeProbe, Probe};
+use crate::report::{Report, Target};
+use crate::shape::{Properties, Shape};
+use crate::systems::{Etcd, Heddle, Scheduling, Stock, Timers};
+
+/// It can run out of half as much while it recovers.
+const STOCK_HEAP_MB: u64 = 12 << 10;
+/// So that it has no more heartbeats to serve than in the standard workload.
+const STOCK_HEARTBEAT: Duration = Duration::from_secs(5);
+/// ZooKeeper sessions to try, until one lasts through every failover without ending by itself.
+const SHORT_SESSIONS_MS: [u32; 3] = [2_000, 4_000, 8_000];
+/// A write that reaches etcd before its election is over is lost, so new ones keep being sent.
+const ETCD_WRITE_EVERY: Duration = Duration::from_millis(10);
+
+pub(crate) async fn failover(args: &Args, report: &mut Report) {
+    let stock = match args.jars() {
+        Some(jars) => Some(fail_stock(args, &jars, report).await),
+        None => None,
+    };
+    let mut etcd = Etcd::start(&args.etcd).await;
+    let etcd_killed = median("etcd, killed", fail_etcd(args, &mut etcd, SIGKILL).await, report);
+    let etcd_frozen = median("etcd, frozen", fail_etcd(args, &mut etcd, SIGSTOP).await, report);
+    drop(etcd);
+
+    let shape = args.shape(Shape::LARGE);
+    let mut heddle = Heddle::start(&args.heddle, shape, Properties::new()).await;
+    let mut load = Load::start(shape, &heddle.addresses_from(heddle.leader().await)).await;
+    fill("Heddle", args, &mut load, report).await;
+    let killed = median("Heddle, killed", kill(args, &mut heddle, &mut load).await, report);
+    let frozen = median("Heddle, frozen", freeze(args, &mut heddle, &mut load).await, report);
+    let handed = median("Heddle, handing over", hand_over(args, &heddle, &mut load).await, report);
+    assert_eq!(load.counts().lost, 0, "Heddle lost containers");
+    drop((load, heddle));
+
+    let figure = "SIGKILL of the leader to the next grant";
+    report.row(figure, killed, "ms").against("etcd", etcd_killed).target(Target::AtMost(0.5));
+    if let Some((at_defaults, shortest)) = stock {
+        let row = report.row("The same", killed, "ms");
+        row.against("stock at its default timers", at_defaults).target(Target::AtMost(0.05));
+        if let Some((session_ms, time)) = shortest {
+            let name = format!("stock with a session of {session_ms} ms");
+            report.row("The same", killed, "ms").against(name, time);
+        }
+    }
+    let row = report.row("SIGSTOP of the leader to the next grant", frozen, "ms");
+    row.against("etcd", etcd_frozen).target(Target::AtMost(1.0));
+    let row = report.row("A planned handover to the next grant", handed, "ms");
+    row.against("etcd after SIGKILL", etcd_killed).target(Target::AtMost(0.1));
+}
+
+fn median(name: &str, mut times: Vec<Duration>, report: &mut Report) -> f64 {
+    let [best, median, worst] = [0, 50, 100].map(|percent| percentile(&mut times, percent));
+    let count = times.len() as f64;
+    report.detail(
+        name,
+        &[("times", count), ("median ms", median), ("best ms", best), ("worst ms", worst)],
+    );
+    median
+}
+
+/// From then on the nodes and AMs only keep in touch.
+async fn fill(name: &str, args: &Args, load: &mut Load, report: &mut Report) {
+    assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
+    load.set_demand(Demand::None);
+    load.until_nothing_is_awaited().await;
+    report.detail(
+        format!("{name}, before the faults"),
+        &[("containers", load.counts().running as f64)],
+    );
+}
+
+/// So that faults fall anywhere between heartbeats.
+async fn random_pause() {
+    sleep(Duration::from_millis(fastrand::u64(100..300))).await;
+}
+
+async fn time_to_grant(began: Instant, probe: &mut impl Probe) -> Duration {
+    probe.grant().await;
+    began.elapsed()
+}
+
+async fn kill(args: &Args, heddle: &mut Heddle, load: &mut Load) -> Vec<Duration> {
+    let (mut probe, mut times) = (HadoopProbe::start(load).await, Vec::new());
+    for _ in 0..args.faults {
+        random_pause().await;
+        let (leader, began) = (heddle.leader().await, Instant::now());
+        heddle.replicas[leader].signal(SIGKILL);
+        times.push(time_to_grant(began, &mut probe).await);
+        heddle.restart(leader).await;
+        load.until_all_are_served().await;
+    }
+    times
+}
+
+async fn freeze(args: &Args, heddle: &mut Heddle, load: &mut Load) -> Vec<Duration> {
+    let mut times = Vec::new();
+    for _ in 0..args.faults {
+        // A new client, since one that has seen a replica fail avoids it for a while.
+        let mut probe = NativeProbe::start(load, heddle.client()).await;
+        random_pause().await;
+        let (leader, began) = (heddle.leader().await, Instant::now());
+        heddle.replicas[leader].signal(SIGSTOP);
+        times.push(time_to_grant(began, &mut probe).await);
+        heddle.replicas[leader].signal(SIGCONT);
+        heddle.until_all_serve().await;
+        load.until_all_are_served().await;
+    }
+    times
+}
+
+async fn hand_over(args: &Args, heddle: &Heddle, load: &mut Load) -> Vec<Duration> {
+    let (operator, mut times) = (heddle.client(), Vec::new());
+    let mut probe = NativeProbe::start(load, heddle.client()).await;
+    for _ in 0..args.faults {
+        random_pause().await;
+        let id = heddle.status(heddle.follower().await).await.id;
+        let began = Instant::now();
+        operator.transfer_leader(ReplicaRequest { id, ..Default::default() }).await.unwrap();
+        times.push(time_to_grant(began, &mut probe).await);
+        load.until_all_are_served().await;
+    }
+    times
+}
+
+async fn fail_etcd(args: &Args, etcd: &mut Etcd, signal: Signal) -> Vec<Duration> {
+    let mut times = Vec::new();
+    for _ in 0..args.faults {
+        random_pause().await;
+        let (leader, survivors) = (etcd.leader().await, etcd.followers().await);
+        for survivor in &survivors {
+            survivor.put().await.unwrap();
+        }
+        let began = Instant::now();
+        etcd.members[leader].signal(signal);
+        let (mut ticks, mut writes) = (interval(ETCD_WRITE_EVERY), FuturesUnordered::new());
+        // The first tick is at once, when the signal may not yet have taken effect.
+        ticks.tick().await;
+        loop {
+            tokio::select! {
+                _ = ticks.tick() => writes.extend(survivors.iter().map(|survivor| survivor.put())),
+                Some(Ok(())) = writes.next() => break,
+            }
+            assert!(began.elapsed() < heddle_harness::PATIENCE, "etcd takes no write");
+        }
+        times.push(began.elapsed());
+        drop(writes);
+        etcd.restart(leader).await;
+    }
+    times
+}
+
+/// Its median at the default timers, and at the shortest session that stayed stable.
+async fn fail_stock(args: &Args, jars: &Path, report: &mut Report) -> (f64, Option<(u32, f64)>) {
+    let shape = args.shape(Shape { heartbeat: STOCK_HEARTBEAT, ..Shape::LARGE });
+    // A tiny run is only to see that a failover works, and need not wait 20 s for it.
+    let first = if args.bench { Timers::Defaults } else { Timers::Short { session_ms: 4_000 } };
+    let mut stock = Stock::pair(jars, shape, Scheduling::Batched, STOCK_HEAP_MB, first).await;
+    let mut load = Load::start(shape, &stock.addresses()).await;
+    fill("stock", args, &mut load, report).await;
+    let mut probe = HadoopProbe::start(&load).await;
+    let (times, _) = kill_stock(args, &mut stock, &mut load, &mut probe, false).await;
+    let at_defaults = median("stock at its default timers, killed", times, report);
+
+    for session_ms in SHORT_SESSIONS_MS.into_iter().filter(|_| args.bench) {
+        stock.restart_both(Timers::Short { session_ms }).await;
+        let name = format!("stock with a session of {session_ms} ms");
+        match kill_stock(args, &mut stock, &mut load, &mut probe, true).await {
+            (times, true) => {
+                let time = median(&format!("{name}, killed"), times, report);
+                return (at_defaults, Some((session_ms, time)));
+            }
+            (times, false) => {
+                report.detail(name, &[("failovers before one of its own", times.len() as f64)])
+            }
+        }
+    }
+    (at_defaults, None)
+}
+
+/// The times, and whether it failed over only when it was made to. Timers that are only being tried
+/// get half of the kills, and are given up at the first failover of their own.
+async fn kill_stock(
+    args: &Args,
+    stock: &mut Stock,
+    load: &mut Load,
+    probe: &mut HadoopProbe,
+    is_trying_timers: bool,
+) -> (Vec<Duration>, bool) {
+    let (mut times, mut is_stable) = (Vec::new(), true);
+    for _ in 0..if is_trying_timers { args.stock_faults.div_ceil(2) } else { args.stock_faults } {
+        // Both show that it has recovered, and the second that it has worked off its backlog.
+        load.until_all_are_served().await;
+        probe.grant().await;
+        is_stable &= stock.activations() == 1;
+        if is_trying_timers && !is_stable {
+            break;
+        }
+        let (active, began) = (stock.active().await, Instant::now());
+        stock.managers[active].signal(SIGKILL);
+        times.push(tokio::select! {
+            time = time_to_grant(began, probe) => time,
+            end = stock.exit_of(1 - active) => panic!("the other ResourceManager ended: {end}"),
+        });
+        println!("  stock took {:.1?}", times[times.len() - 1]);
+        stock.restart_as_standby(active).await;
+    }
+    (times, is_stable)
+}

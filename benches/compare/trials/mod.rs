@@ -1,0 +1,24 @@
+//! The experiments. Each measures Heddle and what it is compared with, one after the other.
+
+mod core;
+mod failover;
+mod pauses;
+mod reads;
+mod sustained;
+
+use std::time::Duration;
+
+pub(crate) use self::core::core;
+pub(crate) use self::failover::failover;
+pub(crate) use self::pauses::pauses;
+pub(crate) use self::reads::reads;
+pub(crate) use self::sustained::sustained;
+
+/// For a cluster to fill.
+const FILL_PATIENCE: Duration = Duration::from_secs(900);
+
+/// By nearest rank, in milliseconds.
+fn percentile(times: &mut [Duration], percent: usize) -> f64 {
+    times.sort_unstable();
+    times[(times.len() * percent).div_ceil(100).max(1) - 1].as_secs_f64() * 1e3
+}
