@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use heddle_harness::Usage;
+use heddle_harness::{Usage, eventually};
 use tokio::time::sleep;
 
 use super::{FILL_PATIENCE, percentile};
@@ -18,6 +18,8 @@ const AMPLE_HEAP_MB: u64 = 6 << 10;
 const TIGHT_HEAPS: [f64; 4] = [1.5, 2.0, 3.0, 4.5];
 /// The part of its best rate that counts as sustaining it.
 const SUSTAINED: f64 = 0.9;
+/// In a tiny run stock may grant nothing while it is measured.
+const SLOWEST_PACE: f64 = 20.0;
 
 #[derive(Clone, Copy)]
 struct Rates {
@@ -205,11 +207,13 @@ async fn latency(name: &str, args: &Args, load: &mut Load, pace: f64, report: &m
     // What was asked for at full load is granted first.
     load.set_demand(Demand::None);
     load.until_nothing_is_awaited().await;
+    let pace = pace.max(SLOWEST_PACE);
     load.set_demand(Demand::Paced { per_second: pace });
     sleep(args.span() / 8).await;
     load.take_waits();
     sleep(args.span()).await;
-    let mut waits = load.take_waits();
+    let recorded = async || Some(load.take_waits()).filter(|waits| !waits.is_empty());
+    let mut waits = eventually("a grant", recorded).await;
     let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(&mut waits, percent));
     report.detail(
         format!("{name}, paced"),
