@@ -3,6 +3,8 @@
 //! Liveness clocks are not replicated. A new leader starts a new [`Watch`], so every node and AM
 //! gets its full expiry to find it.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::command::Overdue;
@@ -36,7 +38,8 @@ impl Watch {
         let silent = sweep(&mut self.nodes, nodes.map(|(key, _)| *key), now, timers.node_expiry_ms);
         overdue.extend(silent.into_iter().map(Overdue::SilentNode));
 
-        let launched = state.live_apps().filter(|app| !app.awaits_master());
+        let apps = || state.stored.apps.in_any_order().map(|(_, app)| app);
+        let launched = apps().filter(|app| !app.awaits_master());
         let attempts = launched.map(|app| app.attempt.id());
         let silent = sweep(&mut self.masters, attempts, now, timers.am_expiry_ms);
         overdue.extend(silent.into_iter().map(Overdue::SilentMaster));
@@ -53,9 +56,9 @@ impl Watch {
         let has_passed = |since: u64, span: Option<u64>| {
             span.is_some_and(|span| since.saturating_add(span) <= wall_ms)
         };
-        let too_old =
-            state.live_apps().filter(|app| has_passed(app.submitted_ms, app.spec.lifetime_ms));
-        overdue.extend(too_old.map(|app| Overdue::Lifetime(app.id)));
+        let too_old = apps().filter(|app| has_passed(app.submitted_ms, app.spec.lifetime_ms));
+        let too_old: BTreeSet<_> = too_old.map(|app| app.id).collect();
+        overdue.extend(too_old.into_iter().map(Overdue::Lifetime));
 
         for (path, queue) in &state.stored.auto_queues {
             let parent = path.rsplit_once('.').and_then(|(parent, _)| state.queues().at(parent));

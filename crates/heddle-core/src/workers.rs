@@ -73,7 +73,9 @@ impl State {
     pub fn admit_heartbeat(&self, beat: &Heartbeat) -> Result<Option<Proposal>, Refusal> {
         let node = self.registered_node(&beat.node, beat.boot_id)?;
         let unstarted = hashed(node.containers.unstarted());
-        let exited = beat.exited.iter().filter(|exit| node.containers.contains(&exit.container));
+        let known =
+            hashed(if beat.exited.is_empty() { &[] } else { node.containers.in_any_order() });
+        let exited = beat.exited.iter().filter(|exit| known.contains(&exit.container));
         let health = bounds::head(&beat.health_report, bounds::TEXT_BYTES);
         let label = &beat.reported_label;
         let report = NodeReport {
@@ -93,10 +95,10 @@ impl State {
     /// What the node must start and kill, given what it reported.
     pub fn orders(&self, beat: &Heartbeat, now_ms: u64) -> Result<Orders, Refusal> {
         let node = self.registered_node(&beat.node, beat.boot_id)?;
-        let is_reported = |id: &ContainerId| {
-            beat.running.contains(id) || beat.exited.iter().any(|exit| exit.container == *id)
-        };
+        let exited = beat.exited.iter().map(|exit| &exit.container);
+        let reported: FxHashSet<_> = beat.running.iter().chain(exited).collect();
         let mut unstarted = node.containers.unstarted().to_vec();
+        unstarted.retain(|id| !reported.contains(id));
         unstarted.sort_unstable();
 
         let (mut start, mut bytes) = (Vec::new(), 0);
@@ -104,7 +106,6 @@ impl State {
             if let Some(container) = self.container(id)
                 && let Phase::Starting(launch) = &container.phase
                 && bytes < LAUNCH_BYTES_PER_REPLY
-                && !is_reported(&id)
             {
                 bytes += launch.len();
                 start.extend(self.grant(id, container).map(|grant| (grant, Bytes::clone(launch))));
