@@ -10,6 +10,7 @@ mod commands;
 mod configuration;
 mod disks;
 mod drill;
+mod example;
 mod explain;
 mod failover;
 mod interface;

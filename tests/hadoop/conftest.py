@@ -12,6 +12,7 @@ from support import logs  # noqa: E402
 from support.cluster import Cluster  # noqa: E402
 from support.labelled import labelled_cluster  # noqa: E402
 from support.managers import UNDER_TEST, Stock  # noqa: E402
+from support.native import Native, native_cluster  # noqa: E402
 
 BASE = pytest.StashKey[Path]()
 STARTED = pytest.StashKey[float]()
@@ -29,6 +30,19 @@ def cluster(shared_cluster: Cluster) -> Iterator[Cluster]:
     yield shared_cluster
     shared_cluster.manager.start()
     shared_cluster.kill_applications()
+
+
+@pytest.fixture(scope="module")
+def shared_native(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Native]:
+    with native_cluster(tmp_path_factory.mktemp("native")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def native(shared_native: Native) -> Iterator[Native]:
+    """A cluster of agents, which no test leaves with a replica down."""
+    yield shared_native
+    shared_native.start()
 
 
 @pytest.fixture(params=UNDER_TEST.IDS)

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::books::Usage;
+use crate::books::{AppCounts, Usage};
 use crate::config::Config;
+use crate::limits::Mode;
 use crate::{Entitlement, Name, NamedResources, Partition, QueueIx, QueueTree, Resources, State};
 
 /// A queue's figures in one partition. Root's are the partition's own.
@@ -15,6 +16,19 @@ pub struct QueueFigures {
     pub usage: Usage,
     /// Leaves only.
     pub am_limit: Option<Resources>,
+}
+
+/// One user's figures in a leaf and a partition.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserFigures {
+    pub user: Name,
+    /// In all partitions.
+    pub apps: AppCounts,
+    /// Whether it is among those who share the leaf just now.
+    pub is_active: bool,
+    pub usage: Usage,
+    pub limit: Resources,
+    pub am_limit: Resources,
 }
 
 /// How a new configuration would change one queue's resources in one partition.
@@ -42,6 +56,27 @@ impl State {
             usage: *tally.queue(queue),
             am_limit: self.queues()[queue].is_leaf.then(|| tally.am_limit(queue)),
         })
+    }
+
+    /// Of each user who has an application in the leaf.
+    pub fn user_figures(&self, leaf: QueueIx, partition: &Partition) -> Vec<UserFigures> {
+        let Some(mut tally) = self.tally(partition) else { return Vec::new() };
+        let base = tally.base_user_limit(leaf, Mode::Own);
+        let figures = |(user, apps): (&Name, &AppCounts)| UserFigures {
+            user: user.clone(),
+            apps: *apps,
+            is_active: tally.is_active(leaf, user),
+            usage: *tally.user(leaf, user),
+            limit: tally.user_limit(leaf, user, base),
+            am_limit: tally.user_am_limit(leaf, user),
+        };
+        self.books.leaf_users(leaf).iter().map(figures).collect()
+    }
+
+    /// The AM limit of a user who has no weight of their own.
+    pub fn usual_am_limit(&self, leaf: QueueIx, partition: &Partition) -> Resources {
+        let tally = self.tally(partition);
+        tally.map_or(Resources::ZERO, |tally| tally.user_am_limit(leaf, &Name::default()))
     }
 
     /// What `next` would change, on the nodes that the cluster has now.

@@ -30,12 +30,13 @@ pub mod request;
 mod resources;
 mod state;
 mod table;
+pub mod units;
 mod watch;
 mod workers;
 pub mod yarn;
 
 pub use books::{AppCounts, Usage};
-pub use figures::{Allowance, QueueChange, QueueFigures};
+pub use figures::{Allowance, QueueChange, QueueFigures, UserFigures};
 pub use fraction::Fraction;
 pub use ids::{AppId, AttemptId, ContainerId, NodeId, NodeTarget};
 pub use labels::{Attributes, Label, LabelSource, Labels, NodeLabel, Rule};

@@ -111,7 +111,7 @@ impl<'s> Tally<'s> {
     }
 
     /// As in stock YARN, an AM that is not yet activated counts as an ask of a user who runs another.
-    fn is_active(&self, leaf: QueueIx, user: &Name) -> bool {
+    pub(crate) fn is_active(&self, leaf: QueueIx, user: &Name) -> bool {
         let satisfied = self.satisfied.get(&(leaf, user.clone())).copied().unwrap_or(0);
         let apps = self.state.books.leaf_users(leaf).get(user);
         apps.is_some_and(|apps| apps.asking > satisfied || (apps.active > 0 && apps.waiting > 0))
@@ -223,7 +223,7 @@ impl<'s> Tally<'s> {
         crowd
     }
 
-    fn user_limit(&self, leaf: QueueIx, user: &Name, base: Resources) -> Resources {
+    pub(crate) fn user_limit(&self, leaf: QueueIx, user: &Name, base: Resources) -> Resources {
         base.scaled(self.state.queues()[leaf].config.user_weight(user)).round_down(self.step)
     }
 

@@ -230,6 +230,8 @@ pub struct ResourceTypes(Vec<Name>);
 
 impl ResourceTypes {
     pub const MAX: usize = DIMENSIONS - BUILT_IN;
+    pub const MEMORY: &str = "memory-mb";
+    pub const VCORES: &str = "vcores";
 
     /// Adds `name` unless it is there. False if the list is full.
     #[must_use]
@@ -260,6 +262,12 @@ impl ResourceTypes {
     pub fn undeclared<'a>(&self, resources: &'a NamedResources) -> impl Iterator<Item = &'a Name> {
         let wanted = resources.named.iter().filter(|(_, amount)| **amount > 0);
         wanted.map(|(name, _)| name).filter(|name| !self.contains(name))
+    }
+
+    /// Every resource under its name in YARN, zeros included.
+    pub fn each(&self, resources: Resources) -> impl Iterator<Item = (&str, u64)> {
+        let named = self.0.iter().map(Name::as_str);
+        [Self::MEMORY, Self::VCORES].into_iter().chain(named).zip(resources.0)
     }
 
     pub fn name(&self, resources: Resources) -> NamedResources {
@@ -299,8 +307,8 @@ impl Calculator {
         self.counted(size).fits_in(&room)
     }
 
-    /// The largest of [`Self::shares`].
-    pub(crate) fn dominant_share(self, resources: Resources, total: Resources) -> f64 {
+    /// The largest share of `total` that any counted resource takes.
+    pub fn dominant_share(self, resources: Resources, total: Resources) -> f64 {
         let counted = if self == Self::Memory { 1 } else { DIMENSIONS };
         let pairs = resources.0.iter().zip(&total.0).take(counted).filter(|(_, total)| **total > 0);
         pairs.map(|(amount, total)| *amount as f64 / *total as f64).fold(0.0, f64::max)

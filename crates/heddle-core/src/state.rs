@@ -220,8 +220,8 @@ impl State {
     }
 
     /// Oldest first; the last is in force.
-    pub fn config_versions(&self) -> impl DoubleEndedIterator<Item = &ConfigVersion> {
-        self.stored.versions.iter().map(Arc::as_ref)
+    pub fn config_versions(&self) -> impl DoubleEndedIterator<Item = &Arc<ConfigVersion>> {
+        self.stored.versions.iter()
     }
 
     pub fn config_version(&self) -> u64 {

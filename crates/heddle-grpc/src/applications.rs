@@ -5,10 +5,10 @@ use heddle_core::request::{AskRequest, Request as Write, Submission};
 use heddle_core::{AppId, Refusal, State};
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::applications_server::Applications;
-use heddle_rm::{Error, wall_ms};
+use heddle_rm::{Error, Principal, wall_ms};
 use tonic::Request;
 
-use crate::access::Principal;
+use crate::access::principal_of;
 use crate::door::{Door, Reply};
 use crate::{decode, encode, reports};
 
@@ -21,7 +21,7 @@ impl Applications for Door {
         request: Request<pb::NewApplicationRequest>,
     ) -> Reply<pb::NewApplicationResponse> {
         self.answer(async {
-            Principal::of(&request).must_be_a_person()?;
+            principal_of(&request).must_be_a_person()?;
             match self
                 .service
                 .write(Write::NewApplication, &request.get_ref().request_id)
@@ -41,7 +41,7 @@ impl Applications for Door {
 
     async fn submit(&self, request: Request<pb::SubmitRequest>) -> Reply<pb::Changed> {
         self.change("", async {
-            let caller = Principal::of(&request).acting_as(&request.get_ref().user)?;
+            let caller = principal_of(&request).acting_as(&request.get_ref().user)?;
             Ok(Write::Submit(submission(request.into_inner(), caller)?.into()))
         })
         .await
@@ -51,7 +51,7 @@ impl Applications for Door {
         &self,
         request: Request<pb::GetApplicationRequest>,
     ) -> Reply<pb::GetApplicationResponse> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::GetApplicationRequest { application_id, stale } = request.into_inner();
         self.answer(async {
             let id = application_id.parse()?;
@@ -67,7 +67,7 @@ impl Applications for Door {
         &self,
         request: Request<pb::ListApplicationsRequest>,
     ) -> Reply<pb::ListApplicationsResponse> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::ListApplicationsRequest { stale, states, queue, user } = request.into_inner();
         self.answer(async {
             principal.must_be_a_person()?;
@@ -77,10 +77,7 @@ impl Applications for Door {
                 let is_wanted = |app: &&App| {
                     (states.is_empty() || states.contains(&reports::app_state(app).into()))
                         && (user.is_empty() || *app.user() == user)
-                        && app
-                            .queue
-                            .strip_prefix(top)
-                            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+                        && app.is_under(top)
                 };
                 let mut apps: Vec<_> =
                     state.live_apps().chain(state.finished_apps()).filter(is_wanted).collect();
@@ -95,7 +92,7 @@ impl Applications for Door {
     }
 
     async fn explain(&self, request: Request<pb::ExplainRequest>) -> Reply<pb::ExplainResponse> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::ExplainRequest { application_id, stale } = request.into_inner();
         self.answer(async {
             let id = application_id.parse()?;
@@ -113,7 +110,7 @@ impl Applications for Door {
     }
 
     async fn kill(&self, request: Request<pb::KillRequest>) -> Reply<pb::Changed> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::KillRequest { application_id, user } = request.into_inner();
         self.change("", async {
             let (app, caller) = self.changer(&principal, &application_id, &user).await?;
@@ -123,7 +120,7 @@ impl Applications for Door {
     }
 
     async fn r#move(&self, request: Request<pb::MoveRequest>) -> Reply<pb::Changed> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::MoveRequest { request_id, application_id, user, queue } = request.into_inner();
         self.change(&request_id, async {
             let (app, caller) = self.changer(&principal, &application_id, &user).await?;
@@ -133,7 +130,7 @@ impl Applications for Door {
     }
 
     async fn set_priority(&self, request: Request<pb::SetPriorityRequest>) -> Reply<pb::Changed> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::SetPriorityRequest { request_id, application_id, user, priority } =
             request.into_inner();
         self.change(&request_id, async {
@@ -153,7 +150,7 @@ impl Door {
         user: &str,
     ) -> Result<(AppId, Caller), Error> {
         let (app, caller) = (app.parse()?, principal.acting_as(user)?);
-        self.may_change(principal, app).await?;
+        self.service.may_change(principal, app).await?;
         Ok((app, caller))
     }
 }
@@ -195,12 +192,7 @@ fn details(state: &State, app: &App) -> pb::GetApplicationResponse {
     pb::GetApplicationResponse {
         served: None,
         application: Some(reports::diagnosed_application(state, app, wall_ms())),
-        attempts: app
-            .earlier_attempts
-            .iter()
-            .chain([&app.attempt.record])
-            .map(reports::attempt)
-            .collect(),
+        attempts: app.attempts().map(reports::attempt).collect(),
         containers: containers.collect(),
         outlook: app.ending.is_none().then(|| encode::outlook(types, &state.outlook(app))),
         am_blacklist: encode::texts(&app.am_blacklist),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use heddle_core::config::Caller;
 use heddle_core::model::{Exit, FinalStatus, Place};
 use heddle_core::{Name, NamedResources, Refusal};
 use heddle_proto::v1 as pb;
@@ -26,10 +25,6 @@ pub(crate) fn names(texts: Vec<String>) -> Vec<Name> {
 
 pub(crate) fn attributes(attributes: BTreeMap<String, String>) -> BTreeMap<Name, Name> {
     attributes.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
-}
-
-pub(crate) fn caller(user: &str) -> Caller {
-    Caller { user: user.into(), groups: Vec::new() }
 }
 
 pub(crate) fn resources(resources: Option<pb::Resources>) -> NamedResources {

@@ -23,13 +23,13 @@ use heddle_proto::v1::masters_server::MastersServer;
 use heddle_proto::v1::nodes_server::NodesServer;
 use heddle_proto::v1::operations_server::OperationsServer;
 use heddle_proto::v1::query_server::QueryServer;
-use heddle_rm::Service;
+use heddle_rm::{Principal, Service};
 use heddle_trust::Credentials;
 use tokio::net::TcpListener;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::access::{Guard, Principal};
+use crate::access::Guard;
 use crate::door::Door;
 
 /// Of users' calls, and again of administrators'. Workers and AMs are not counted: there is a bound

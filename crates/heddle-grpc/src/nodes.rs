@@ -7,7 +7,7 @@ use heddle_proto::v1::nodes_server::Nodes;
 use prost::Message;
 use tonic::Request;
 
-use crate::access::Principal;
+use crate::access::principal_of;
 use crate::door::{Door, Reply};
 use crate::{decode, encode};
 
@@ -17,7 +17,7 @@ impl Nodes for Door {
         &self,
         request: Request<pb::RegisterNodeRequest>,
     ) -> Reply<pb::RegisterNodeResponse> {
-        let (principal, request) = (Principal::of(&request), request.into_inner());
+        let (principal, request) = (principal_of(&request), request.into_inner());
         self.answer(async {
             let spec = NodeSpec {
                 id: request.node.parse()?,
@@ -44,7 +44,7 @@ impl Nodes for Door {
         &self,
         request: Request<pb::HeartbeatRequest>,
     ) -> Reply<pb::HeartbeatResponse> {
-        let (principal, request) = (Principal::of(&request), request.into_inner());
+        let (principal, request) = (principal_of(&request), request.into_inner());
         self.answer(async {
             let beat = Heartbeat {
                 node: request.node.parse()?,
@@ -78,7 +78,7 @@ impl Nodes for Door {
         &self,
         request: Request<pb::UnregisterNodeRequest>,
     ) -> Reply<pb::UnregisterNodeResponse> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::UnregisterNodeRequest { node, boot_id } = request.into_inner();
         self.answer(async {
             let node = node.parse()?;

@@ -7,7 +7,7 @@ use heddle_raft::Role;
 use heddle_rm::kept_version;
 use tonic::Request;
 
-use crate::access::Principal;
+use crate::access::principal_of;
 use crate::door::{Door, Reply};
 use crate::{decode, encode, reports};
 
@@ -182,7 +182,7 @@ impl Query for Door {
         &self,
         request: Request<pb::GetConfigurationRequest>,
     ) -> Reply<pb::GetConfigurationResponse> {
-        let principal = Principal::of(&request);
+        let principal = principal_of(&request);
         let pb::GetConfigurationRequest { stale, version } = request.into_inner();
         self.answer(async {
             principal.must_be_a_person()?;

@@ -23,22 +23,30 @@ pub struct Site {
     pub(crate) host_lists: HostLists,
     /// Who runs the replica, and is an administrator whatever the ACL says.
     pub(crate) owner: Name,
+    web: String,
     proxy: String,
 }
 
 impl Site {
     pub fn new(files: HadoopSite, replica: &str, owner: &str) -> Result<Self, FileError> {
+        let web = files.addresses(replica).web.clone();
         Ok(Self {
             topology: files.topology(),
             host_lists: files.host_lists(None)?,
             owner: owner.into(),
-            proxy: files.web_proxy.clone().unwrap_or_else(|| files.addresses(replica).web.clone()),
+            proxy: files.web_proxy.clone().unwrap_or_else(|| web.clone()),
+            web,
             files,
         })
     }
 
-    pub(crate) fn tracking_url(&self, app: AppId) -> String {
+    pub fn tracking_url(&self, app: AppId) -> String {
         format!("http://{}{}/", self.proxy, proxy_base(app))
+    }
+
+    /// The application's page in this replica's console.
+    pub fn report_url(&self, app: AppId) -> String {
+        format!("http://{}/cluster/app/{app}", self.web)
     }
 }
 
@@ -58,8 +66,8 @@ pub(crate) struct Door {
 }
 
 impl Door {
-    pub(crate) fn new(service: Arc<Service>, site: Site) -> Self {
-        Self { service, site: site.into(), launcher: Arc::default() }
+    pub(crate) fn new(service: Arc<Service>, site: Arc<Site>) -> Self {
+        Self { service, site, launcher: Arc::default() }
     }
 
     pub(crate) async fn write(&self, request: Request) -> Answer<Written> {
@@ -101,7 +109,7 @@ impl Door {
             false => Err(()),
         };
         Ok(match self.find(acls_enabled).await? {
-            Ok(false) => Caller { user: user.clone(), groups: Vec::new() },
+            Ok(false) => Caller::named(user),
             _ => caller_named(user.clone()).await,
         })
     }

@@ -5,7 +5,7 @@ use heddle_core::{AppId, AttemptId, ContainerId, NodeId, Resources, State};
 use heddle_yarn_proto as pb;
 
 /// The prefix that a NodeManager gives to its own attributes. Rules name them without it.
-pub(crate) const OWN_ATTRIBUTE: &str = "nm.yarn.io";
+pub const OWN_ATTRIBUTE: &str = "nm.yarn.io";
 
 /// Java has no unsigned numbers, and its largest stands for "no limit".
 pub(crate) fn long(number: u64) -> Option<i64> {
@@ -16,7 +16,7 @@ pub(crate) fn int(number: impl TryInto<i32>) -> Option<i32> {
     Some(number.try_into().unwrap_or(i32::MAX))
 }
 
-pub(crate) fn app(id: AppId) -> pb::ApplicationIdProto {
+pub fn app(id: AppId) -> pb::ApplicationIdProto {
     pb::ApplicationIdProto { id: int(id.number), cluster_timestamp: long(id.cluster_ms) }
 }
 
@@ -72,15 +72,15 @@ pub(crate) fn resource_types(state: &State) -> Vec<pb::ResourceTypeInfoProto> {
 }
 
 /// Where a NodeManager is, spelt its own way.
-pub(crate) struct Whereabouts<'a> {
-    host: &'a str,
+pub struct Whereabouts<'a> {
+    pub host: &'a str,
     port: u16,
     http_port: u16,
 }
 
 impl<'a> Whereabouts<'a> {
     /// Of a node that has left, only the id is remembered.
-    pub(crate) fn of(state: &'a State, node: &'a NodeId) -> Self {
+    pub fn of(state: &'a State, node: &'a NodeId) -> Self {
         let manager = state.node_named(node).and_then(|node| state.manager(node.key));
         Self {
             host: manager.map_or(&node.host, |manager| &manager.host),
@@ -93,16 +93,25 @@ impl<'a> Whereabouts<'a> {
         pb::NodeIdProto { host: Some(self.host.into()), port: Some(self.port.into()) }
     }
 
-    pub(crate) fn address(&self) -> String {
+    pub fn address(&self) -> String {
         format!("{}:{}", self.host, self.port)
     }
 
-    pub(crate) fn http_address(&self) -> String {
+    pub fn http_address(&self) -> String {
         format!("{}:{}", self.host, self.http_port)
+    }
+
+    /// False for an agent, and for a node that has left.
+    pub fn has_pages(&self) -> bool {
+        self.http_port != 0
+    }
+
+    pub fn logs_url(&self, container: ContainerId, user: &str) -> String {
+        format!("http://{}/node/containerlogs/{container}/{user}", self.http_address())
     }
 }
 
-pub(crate) fn node_state(state: NodeState) -> pb::NodeStateProto {
+pub fn node_state(state: NodeState) -> pb::NodeStateProto {
     match state {
         NodeState::Running => pb::NodeStateProto::NsRunning,
         NodeState::Unhealthy => pb::NodeStateProto::NsUnhealthy,

@@ -26,6 +26,14 @@ use crate::door::Door;
 pub use crate::door::Site;
 use crate::ports::Port;
 
+/// What the REST API must say in the same way as the RPC protocols.
+pub mod shared {
+    pub use crate::client::reports::{app_state, attempt_state, lifetime, share_in_percent};
+    pub use crate::client::submission::read as submission;
+    pub use crate::encode::{OWN_ATTRIBUTE, Whereabouts, app as app_id, node_state};
+    pub use crate::tracker::HADOOP_VERSION;
+}
+
 const READINESS_POLL: Duration = Duration::from_millis(100);
 
 /// A ResourceManager's four RPC ports.
@@ -37,7 +45,7 @@ pub struct Listeners {
 }
 
 /// Serves until it is dropped.
-pub async fn serve(service: Arc<Service>, site: Site, listeners: Listeners) {
+pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners) {
     let door = Arc::new(Door::new(service.clone(), site));
     // A stock client stays with a replica until its connection breaks.
     let (readiness, ready) = watch::channel(false);

@@ -24,6 +24,13 @@ pub struct Token {
     pub service: String,
 }
 
+impl Token {
+    /// Reads the form that Hadoop puts into URLs, once its Base64 is undone.
+    pub fn from_writable(encoded: &[u8]) -> Result<Self, CredentialsError> {
+        Writable(encoded).token()
+    }
+}
+
 impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Token")
@@ -102,6 +109,10 @@ impl Credentials {
         self.tokens.insert(alias.into(), token);
     }
 
+    pub fn add_secret(&mut self, alias: impl Into<String>, secret: Bytes) {
+        self.secrets.insert(alias.into(), secret);
+    }
+
     /// Each alias with its token.
     pub fn tokens(&self) -> impl Iterator<Item = (&str, &Token)> {
         self.tokens.iter().map(|(alias, token)| (alias.as_str(), token))
@@ -133,15 +144,17 @@ impl Writable<'_> {
     fn credentials(mut self) -> Result<Credentials, CredentialsError> {
         let mut credentials = Credentials::default();
         for _ in 0..self.length()? {
-            let alias = self.text()?;
-            let (identifier, password) = (self.bytes()?, self.bytes()?);
-            let (kind, service) = (self.text()?, self.text()?);
-            credentials.add_token(alias, Token { identifier, password, kind, service });
+            credentials.add_token(self.text()?, self.token()?);
         }
         for _ in 0..self.length()? {
             credentials.secrets.insert(self.text()?, self.bytes()?);
         }
         Ok(credentials)
+    }
+
+    fn token(&mut self) -> Result<Token, CredentialsError> {
+        let (identifier, password) = (self.bytes()?, self.bytes()?);
+        Ok(Token { identifier, password, kind: self.text()?, service: self.text()? })
     }
 
     /// A length or a count, neither of which can exceed the bytes that remain.

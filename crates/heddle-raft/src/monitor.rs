@@ -140,12 +140,7 @@ impl Replica {
                 return false;
             }
             let leader = new.leader.as_ref().map_or("unknown", |leader| &leader.name);
-            tracing::info!(
-                "{} is {} in term {}; leader: {leader}",
-                self.options.name,
-                new.role,
-                new.term
-            );
+            tracing::info!(id = self.options.name, role = %new.role, term = new.term, leader, "standing");
             *standing = new;
             true
         });

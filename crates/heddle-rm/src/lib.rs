@@ -3,6 +3,7 @@
 //! Reads are answered from this replica's own state. Everything else goes to the leader, here or
 //! over the peer transport, and is held for a moment while there is none.
 
+mod access;
 mod audit;
 mod backup;
 mod calls;
@@ -23,6 +24,7 @@ mod routing;
 mod service;
 mod yarn;
 
+pub use access::Principal;
 pub use audit::{Note, Record};
 pub use backup::{Backup, BackupError, Origin};
 pub use configure::{ConfigChange, ConfigReport, kept_version};

@@ -26,6 +26,11 @@ impl Service {
         expect_reply!(Roster, self.call(Call::Roster, Duration::ZERO).await)
     }
 
+    /// The same without asking anyone. Empty unless this replica leads.
+    pub fn own_roster(&self) -> Vec<Enrolment> {
+        self.raft.roster().unwrap_or_default()
+    }
+
     pub async fn change_replicas(
         &self,
         change: Change,

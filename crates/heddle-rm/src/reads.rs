@@ -40,6 +40,11 @@ impl Service {
         self.read_applied(freshness, |applied| look(&applied.state)).await
     }
 
+    /// The same for a stale read, which neither waits nor fails.
+    pub fn glance<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.replicated.read().state)
+    }
+
     pub(crate) async fn read_applied<T>(
         &self,
         freshness: Freshness,

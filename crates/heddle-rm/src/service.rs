@@ -12,6 +12,7 @@ use heddle_core::{
 };
 use heddle_raft::{LogSpan, Options, Raft, Standing, StartError};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
 use crate::calls::{Call, expect_reply};
 use crate::courier::Courier;
@@ -96,6 +97,10 @@ impl Service {
             silence: self.raft.since_leader_contact(),
             totals: applied.state.totals(),
         }
+    }
+
+    pub fn standing(&self) -> watch::Receiver<Standing> {
+        self.raft.standing()
     }
 
     /// Where clients can reach the leader.

@@ -12,8 +12,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use pem::Pem;
 use ring::hmac;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio_rustls::rustls::{self, ServerConfig};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
 use tonic::transport::{Certificate, ClientTlsConfig, ServerTlsConfig};
 
 use crate::{Identity, Role, TrustError};
@@ -99,7 +101,7 @@ impl Credentials {
         self.tonic_identity().into_iter().fold(config, ServerTlsConfig::identity)
     }
 
-    /// For HTTPS, which asks nothing of the caller.
+    /// For HTTPS, where a caller need not show a certificate.
     pub fn serving_https(&self) -> Result<TlsAcceptor, rustls::Error> {
         let own = self.own.as_ref().ok_or(rustls::Error::NoCertificatesPresented)?;
         let chain = vec![own.certificate.contents().to_vec().into()];
@@ -108,9 +110,17 @@ impl Credentials {
             deprecated,
             reason = "it lacks post-quantum keys, but the other provider is a large C build"
         )]
-        let provider = rustls::crypto::ring::default_provider();
-        let config = ServerConfig::builder_with_provider(provider.into());
-        let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            CertificateDer::pem_slice_iter(self.authority.as_bytes()).flatten(),
+        );
+        let callers = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+        let callers = callers.allow_unauthenticated().build();
+        let callers = callers.map_err(|cause| rustls::Error::General(cause.to_string()))?;
+        let config = ServerConfig::builder_with_provider(provider);
+        let config =
+            config.with_safe_default_protocol_versions()?.with_client_cert_verifier(callers);
         Ok(Arc::new(config.with_single_cert(chain, key.into())?).into())
     }
 

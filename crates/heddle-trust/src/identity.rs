@@ -64,7 +64,8 @@ impl Identity {
         Self::of_certificate(request.peer_certs()?.first()?)
     }
 
-    pub(crate) fn of_certificate(certificate: &CertificateDer<'_>) -> Option<Self> {
+    /// Says nothing of whether the certificate is genuine.
+    pub fn of_certificate(certificate: &CertificateDer<'_>) -> Option<Self> {
         let certificate = EndEntityCert::try_from(certificate).ok()?;
         let uri = certificate.valid_uri_names().find_map(|uri| uri.strip_prefix(SCHEME))?;
         let (word, name) = uri.split_once(':')?;

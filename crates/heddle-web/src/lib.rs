@@ -1,44 +1,83 @@
-//! The HTTP front door: health checks, and the proxy for AMs' own pages.
+//! The HTTP front door: YARN's REST API, the console, metrics, health checks, and the proxy for
+//! AMs' own pages. Every replica answers all of them itself.
 
-mod listeners;
+mod access;
+mod census;
+mod console;
+mod door;
+mod failure;
+mod history;
+mod listener;
+mod metrics;
+mod params;
 mod proxy;
+mod rest;
 mod upstream;
 
 use std::io;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use heddle_rm::Service;
 use heddle_trust::Credentials;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
-use crate::listeners::{HttpListener, HttpsListener};
+use crate::door::Door;
+pub use crate::door::Setup;
+use crate::failure::Failure;
+use crate::listener::{Listener, Peer};
 
-/// Serves until it is dropped. Only a cluster that runs stock AMs has a use for the proxy.
-pub async fn serve(
-    service: Arc<Service>,
-    listener: TcpListener,
-    with_proxy: bool,
-    credentials: Option<&Credentials>,
-) -> io::Result<()> {
+type Routes = Router<Arc<Door>>;
+
+/// Requests in flight. Each kind has its own, so that a runaway script blinds no operator.
+const REST_REQUESTS: usize = 128;
+const CONSOLE_REQUESTS: usize = 64;
+const SCRAPES: usize = 8;
+
+/// Serves until it is dropped.
+pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -> io::Result<()> {
+    let tls = setup.credentials.as_ref().map(Credentials::serving_https);
+    let tls = tls.transpose().map_err(io::Error::other)?;
+    let door = Arc::new(Door::new(service.clone(), setup));
     let mut routes = Router::new()
         .route("/health/live", get(async || "alive\n"))
         .route("/health/ready", get(ready))
-        .with_state(service.clone());
-    if with_proxy {
-        routes = routes.merge(proxy::routes(service, listener.local_addr()?.ip()));
+        .merge(rationed(Router::new().route("/metrics", get(metrics::scrape)), SCRAPES))
+        .merge(rationed(rest::routes(), REST_REQUESTS))
+        .merge(rationed(console::routes(), CONSOLE_REQUESTS))
+        .fallback(console::not_found)
+        .with_state(door.clone());
+    // Only stock AMs have a use for the proxy.
+    if door.setup.site.is_some() {
+        routes = routes.merge(proxy::routes(service.clone(), listener.local_addr()?.ip()));
     }
-    match credentials.map(Credentials::serving_https).transpose().map_err(io::Error::other)? {
-        Some(acceptor) => axum::serve(HttpsListener::new(listener, acceptor), routes).await,
-        None => axum::serve(HttpListener(listener), routes).await,
+    let routes = routes.into_make_service_with_connect_info::<Peer>();
+    tokio::select! {
+        ended = axum::serve(Listener::new(listener, tls), routes) => ended,
+        never = door.history.record(&service) => match never {},
     }
 }
 
-async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, &'static str) {
-    match service.is_ready() {
+/// Sheds the requests beyond `limit`.
+fn rationed(routes: Routes, limit: usize) -> Routes {
+    let admit =
+        async |State(places): State<Arc<Semaphore>>, request: Request, next: Next| match places
+            .try_acquire()
+        {
+            Ok(_place) => next.run(request).await,
+            Err(_) => ([(header::RETRY_AFTER, "1")], Failure::overloaded()).into_response(),
+        };
+    routes.route_layer(middleware::from_fn_with_state(Arc::new(Semaphore::new(limit)), admit))
+}
+
+async fn ready(State(door): State<Arc<Door>>) -> (StatusCode, &'static str) {
+    match door.service.is_ready() {
         true => (StatusCode::OK, "ready\n"),
         false => {
             (StatusCode::SERVICE_UNAVAILABLE, "out of touch with any leader that has a quorum\n")

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
@@ -18,12 +18,12 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 
+use crate::access::{NOBODY, VIA_PROXY};
+use crate::listener::Peer;
 use crate::upstream::Upstream;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-/// Stock's name for a visitor who has not logged in. An AM that is told no name checks no ACL.
-const VISITOR: &str = "dr.who";
 /// No cookie and no credential of the visitor's reaches an AM, which is any user's code.
 const PASSED_ON: [HeaderName; 6] = [
     header::ACCEPT,
@@ -67,7 +67,15 @@ async fn come_back(uri: Uri) -> Redirect {
     Redirect::temporary(&whole.replacen("/redirect", "", 1))
 }
 
-async fn visit(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, Failure> {
+async fn visit(
+    State(proxy): State<Arc<Proxy>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+) -> Result<Response, Failure> {
+    // An AM's scripts must not share an origin with pages to which a browser shows its certificate.
+    if peer.is_encrypted {
+        return Err((StatusCode::FORBIDDEN, "the proxy serves plain HTTP only\n".into()));
+    }
     let rest = request.uri().path().trim_start_matches("/proxy/");
     let (app, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let app: AppId = app.parse().map_err(failed(StatusCode::BAD_REQUEST))?;
@@ -99,8 +107,7 @@ fn destination(state: &heddle_core::State, id: AppId) -> Result<Destination, Ref
         (AppState::Running, Some(url)) => Destination::Running(url),
         (AppState::Finished, Some(url)) => Destination::History(url),
         (app_state, _) => {
-            let visitor = Caller { user: VISITOR.into(), groups: Vec::new() };
-            let why = state.may_view(app, &visitor).then(|| state.diagnostics(app));
+            let why = state.may_view(app, &Caller::named(NOBODY)).then(|| state.diagnostics(app));
             let app_state = format!("{app_state:?}").to_uppercase();
             let why = why.unwrap_or_default();
             Destination::Nowhere(format!("{id} is {app_state}, and has no page to show.\n{why}\n"))
@@ -123,7 +130,9 @@ impl Proxy {
         for (name, value) in visit.headers().iter().filter(|(name, _)| PASSED_ON.contains(name)) {
             request = request.header(name, value);
         }
-        let request = request.header(header::COOKIE, format!("proxy-user={VISITOR}"));
+        // An AM that is told no name checks no ACL.
+        let request = request.header(header::COOKIE, format!("proxy-user={NOBODY}"));
+        let request = request.header(header::VIA, VIA_PROXY);
         let answer = self.client.request(request.body(visit.into_body())?);
         let mut response = tokio::time::timeout(ANSWER_TIMEOUT, answer).await??.map(Body::new);
 

@@ -3,16 +3,15 @@
 mod commands;
 mod context;
 mod local;
+mod logging;
 mod output;
 mod parse;
 mod signals;
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
 
 use crate::commands::Command;
 use crate::context::{Context, Usage};
@@ -38,26 +37,25 @@ struct Cli {
 
 fn main() -> ExitCode {
     local::stop_with_launcher();
-    match run(Cli::parse()) {
+    let cli = Cli::parse();
+    let format = cli.command.log_format();
+    logging::start(cli.command.log_filter(), format);
+    match run(cli) {
         Ok(status) => status,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            output::notice(format_args!("{error:#}"));
+            match format {
+                logging::Format::Json if tracing::enabled!(tracing::Level::ERROR) => {
+                    tracing::error!("{error:#}")
+                }
+                _ => output::notice(format_args!("{error:#}")),
+            }
             if error.is::<Usage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
     }
 }
 
 fn run(Cli { command, context }: Cli) -> Result<ExitCode> {
-    let filter = EnvFilter::try_from_env("HEDDLE_LOG");
-    tracing_subscriber::fmt()
-        .with_env_filter(filter.unwrap_or_else(|_| EnvFilter::new(command.log_filter())))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        // Its report of a closed standard error would be a panic.
-        .log_internal_errors(false)
-        .init();
-
     let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
     let outcome = runtime.block_on(command.run(&context));
     // Dropping the runtime would wait for any name lookup that is stuck.

@@ -123,7 +123,13 @@ impl State {
             )));
         }
 
-        let config = &queue.config;
+        let (queue_max_apps, user_max_apps) = self.max_applications(tree, queue);
+        Ok((queue, Seat { queue: path.clone(), queue_max_apps, user_max_apps }))
+    }
+
+    /// How many unfinished applications a leaf takes, and how many of one user's.
+    pub fn max_applications(&self, tree: &QueueTree, queue: &Queue) -> (u32, u32) {
+        let (settings, config) = (self.settings(), &queue.config);
         let queue_max = config.max_applications.map_or_else(
             || self.largest_share(tree, queue).floor_of(settings.max_applications.into()),
             u64::from,
@@ -131,12 +137,7 @@ impl State {
         let user_max = config.user_limit_factor.map_or(queue_max, |factor| {
             config.minimum_user_limit.times(factor).min(Fraction::ONE).floor_of(queue_max)
         });
-        let seat = Seat {
-            queue: path.clone(),
-            queue_max_apps: queue_max as u32,
-            user_max_apps: user_max as u32,
-        };
-        Ok((queue, seat))
+        (queue_max as u32, user_max as u32)
     }
 
     /// The queue's absolute capacity in the partition where it is greatest.

@@ -14,6 +14,13 @@ pub struct Caller {
     pub groups: Vec<Name>,
 }
 
+impl Caller {
+    /// Before its groups have been looked up.
+    pub fn named(user: &str) -> Self {
+        Self { user: user.into(), groups: Vec::new() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Acl {
     Everyone,

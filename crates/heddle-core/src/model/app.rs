@@ -119,6 +119,16 @@ impl App {
         &self.spec.user
     }
 
+    /// Whether it is in the queue with this full path, or in one below that.
+    pub fn is_under(&self, path: &str) -> bool {
+        self.queue.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// Oldest first, up to the current one.
+    pub fn attempts(&self) -> impl DoubleEndedIterator<Item = &AttemptRecord> {
+        self.earlier_attempts.iter().chain([&self.attempt.record])
+    }
+
     /// Whether its one ask is for its AM's container.
     pub fn awaits_master(&self) -> bool {
         self.spec.master.is_some() && self.attempt.record.master.is_none()

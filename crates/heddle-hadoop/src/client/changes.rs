@@ -12,11 +12,6 @@ use crate::door::{Answer, Door};
 use crate::exception::{self, Class, about_app};
 use crate::{decode, encode};
 
-/// The leader fills in the groups.
-fn caller(user: &Name) -> Caller {
-    Caller { user: user.clone(), groups: Vec::new() }
-}
-
 impl Door {
     pub(crate) async fn new_application(
         &self,
@@ -42,7 +37,8 @@ impl Door {
         if context.reservation_id.is_some() {
             return Err(exception::not_supported("the reservation system"));
         }
-        let submission = submission::read(context, caller(user)).map_err(exception::about_asks)?;
+        let submission =
+            submission::read(context, Caller::named(user)).map_err(exception::about_asks)?;
         let submitted = self.service.write(Request::Submit(submission.into()), "").await;
         submitted.map(drop).map_err(exception::about_asks)
     }
@@ -54,7 +50,7 @@ impl Door {
     ) -> Answer<pb::KillApplicationResponseProto> {
         let app = decode::app(&request.application_id).map_err(exception::from)?;
         self.service
-            .write(Request::Kill { app, caller: caller(user) }, "")
+            .write(Request::Kill { app, caller: Caller::named(user) }, "")
             .await
             .map_err(about_app)?;
         Ok(pb::KillApplicationResponseProto { is_kill_completed: Some(true) })
@@ -69,7 +65,7 @@ impl Door {
         // Below, "not found" would be the queue's.
         self.find(|state| state.app(app).map(drop)).await?.map_err(about_app)?;
         let queue = request.target_queue;
-        self.write(Request::Move { app, caller: caller(user), queue }).await.map(drop)
+        self.write(Request::Move { app, caller: Caller::named(user), queue }).await.map(drop)
     }
 
     pub(crate) async fn set_priority(
@@ -79,7 +75,7 @@ impl Door {
     ) -> Answer<pb::UpdateApplicationPriorityResponseProto> {
         let app = decode::app(&Some(request.application_id)).map_err(exception::from)?;
         let priority = request.application_priority.priority();
-        let change = Request::SetPriority { app, caller: caller(user), priority };
+        let change = Request::SetPriority { app, caller: Caller::named(user), priority };
         self.service.write(change, "").await.map_err(about_app)?;
         // The cluster's maximum may have lowered it.
         let priority = self.read(|state| state.app(app).map(|app| app.priority)).await?;
@@ -95,7 +91,7 @@ impl Door {
     ) -> Answer<pb::UpdateApplicationTimeoutsResponseProto> {
         let app = decode::app(&Some(request.application_id)).map_err(exception::from)?;
         let ends_ms = deadline(&request).map_err(exception::from)?;
-        let change = Request::SetDeadline { app, caller: caller(user), ends_ms };
+        let change = Request::SetDeadline { app, caller: Caller::named(user), ends_ms };
         self.service.write(change, "").await.map_err(about_app)?;
         // The queue's maximum may have brought it forward.
         let lifetime =

@@ -61,7 +61,7 @@ impl Door {
         let id = decode::app(&request.application_id).map_err(exception::from)?;
         let reports = self.report(user, |reporter| {
             let app = viewable(reporter, id)?;
-            Ok(records(app).map(|record| reporter.attempt(app, record)).collect())
+            Ok(app.attempts().map(|record| reporter.attempt(app, record)).collect())
         });
         Ok(pb::GetApplicationAttemptsResponseProto { application_attempts: reports.await? })
     }
@@ -117,12 +117,8 @@ fn viewable<'a>(reporter: &Reporter<'a>, id: AppId) -> Answer<&'a App> {
     Ok(app)
 }
 
-fn records(app: &App) -> impl Iterator<Item = &AttemptRecord> {
-    app.earlier_attempts.iter().chain([&app.attempt.record])
-}
-
 fn record(app: &App, id: AttemptId) -> Answer<&AttemptRecord> {
-    let record = records(app).find(|record| record.id == id);
+    let record = app.attempts().find(|record| record.id == id);
     record.ok_or_else(|| Class::ApplicationAttemptNotFound.with(format!("unknown attempt {id}")))
 }
 
@@ -138,11 +134,7 @@ fn passes(
     let within = |ms: u64, from: Option<i64>, to: Option<i64>| {
         (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&ms.cast_signed())
     };
-    let is_under = |name: &str| {
-        let (queues, leaf) = (state.queues(), state.queues().at(&app.queue));
-        let top = queues.find(name).ok().map(|queue| queue.ix);
-        leaf.is_some_and(|leaf| queues.lineage(leaf.ix).any(|queue| Some(queue.ix) == top))
-    };
+    let is_under = |name: &str| state.queues().find(name).is_ok_and(|top| app.is_under(&top.path));
     let in_scope = match filter.scope() {
         pb::ApplicationsRequestScopeProto::All => true,
         pb::ApplicationsRequestScopeProto::Viewable => state.may_view(app, caller),

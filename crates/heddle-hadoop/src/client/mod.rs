@@ -4,6 +4,6 @@ mod changes;
 mod cluster;
 mod lookups;
 mod queues;
-mod reports;
-mod submission;
+pub(crate) mod reports;
+pub(crate) mod submission;
 mod times;

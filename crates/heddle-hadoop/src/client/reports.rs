@@ -111,13 +111,7 @@ impl<'a> Reporter<'a> {
         let state = self.state;
         let used: Resources = app.containers.values().map(|container| container.size()).sum();
         let held: Resources = app.used.values().copied().sum();
-        // Of the partition that its AM is in, as stock has it.
-        let partition = &app.attempt.am_partition;
-        let percent_of = |queue: QueueIx| {
-            let whole = state.queue_figures(queue, partition).entitlement.guaranteed.memory_mb();
-            let part = app.used.get(partition).map_or(0, Resources::memory_mb);
-            if whole == 0 { 0.0 } else { 100.0 * part as f32 / whole as f32 }
-        };
+        let percent_of = |queue| share_in_percent(state, app, queue);
         let seconds = state.settings().resource_types.name(app.resource_seconds(self.now_ms));
         let built_in = [("memory-mb", seconds.memory_mb), ("vcores", seconds.vcores)];
         let named = seconds.named.iter().map(|(name, amount)| (name.as_str(), *amount));
@@ -162,7 +156,6 @@ impl<'a> Reporter<'a> {
     pub(super) fn container(&self, app: &App, id: ContainerId) -> Option<pb::ContainerReportProto> {
         let container = app.containers.get(&id)?;
         let node = Whereabouts::of(self.state, self.state.node(container.node)?.id());
-        let web = format!("http://{}", node.http_address());
         Some(pb::ContainerReportProto {
             container_id: Some(encode::container(id)),
             resource: encode::resources(self.state, container.size()),
@@ -170,15 +163,15 @@ impl<'a> Reporter<'a> {
             priority: encode::priority(container.key().priority),
             creation_time: long(container.granted_ms),
             diagnostics_info: Some(String::new()),
-            log_url: Some(format!("{web}/node/containerlogs/{id}/{}", app.user())),
+            log_url: Some(node.logs_url(id, app.user())),
             container_state: Some(pb::ContainerStateProto::CRunning.into()),
-            node_http_address: Some(web),
+            node_http_address: Some(format!("http://{}", node.http_address())),
             ..Default::default()
         })
     }
 }
 
-pub(super) fn app_state(app: &App) -> pb::YarnApplicationStateProto {
+pub fn app_state(app: &App) -> pb::YarnApplicationStateProto {
     match app.state() {
         AppState::Accepted => pb::YarnApplicationStateProto::Accepted,
         AppState::Running => pb::YarnApplicationStateProto::Running,
@@ -188,7 +181,7 @@ pub(super) fn app_state(app: &App) -> pb::YarnApplicationStateProto {
     }
 }
 
-fn attempt_state(app: &App, record: &AttemptRecord) -> pb::YarnApplicationAttemptStateProto {
+pub fn attempt_state(app: &App, record: &AttemptRecord) -> pb::YarnApplicationAttemptStateProto {
     use pb::YarnApplicationAttemptStateProto as Attempt;
     let master = record.master.as_ref().and_then(|(id, _)| app.containers.get(id));
     match app.state() {
@@ -205,7 +198,7 @@ fn attempt_state(app: &App, record: &AttemptRecord) -> pb::YarnApplicationAttemp
     }
 }
 
-pub(super) fn lifetime(app: &App, now_ms: u64) -> pb::ApplicationTimeoutProto {
+pub fn lifetime(app: &App, now_ms: u64) -> pb::ApplicationTimeoutProto {
     let ends_ms = app.spec.lifetime_ms.map(|lifetime| app.submitted_ms.saturating_add(lifetime));
     let now_ms = if app.ending.is_some() { u64::MAX } else { now_ms };
     pb::ApplicationTimeoutProto {
@@ -213,6 +206,14 @@ pub(super) fn lifetime(app: &App, now_ms: u64) -> pb::ApplicationTimeoutProto {
         expire_time: Some(ends_ms.and_then(times::write).unwrap_or_else(|| "UNLIMITED".into())),
         remaining_time: ends_ms.map_or(Some(-1), |at| long(at.saturating_sub(now_ms) / 1000)),
     }
+}
+
+/// How much it holds of a queue's guarantee: in its AM's partition, as stock has it.
+pub fn share_in_percent(state: &State, app: &App, queue: QueueIx) -> f32 {
+    let partition = &app.attempt.am_partition;
+    let whole = state.queue_figures(queue, partition).entitlement.guaranteed.memory_mb();
+    let part = app.used.get(partition).map_or(0, Resources::memory_mb);
+    if whole == 0 { 0.0 } else { 100.0 * part as f32 / whole as f32 }
 }
 
 /// Only the current attempt's is kept.

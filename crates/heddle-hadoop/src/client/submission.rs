@@ -13,7 +13,7 @@ use prost::Message;
 use crate::decode;
 use crate::master::asks;
 
-pub(super) fn read(
+pub fn read(
     context: pb::ApplicationSubmissionContextProto,
     caller: Caller,
 ) -> Result<Submission, Refusal> {

@@ -17,7 +17,7 @@ use crate::door::{Answer, Door};
 use crate::{decode, encode, exception, tokens};
 
 /// The release whose behaviour Heddle has. A NodeManager can be set to refuse older ones.
-const HADOOP_VERSION: &str = "3.4.2";
+pub const HADOOP_VERSION: &str = "3.4.2";
 
 impl Door {
     pub(crate) async fn register_manager(

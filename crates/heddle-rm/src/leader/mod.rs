@@ -56,7 +56,7 @@ impl Leadership {
         self.proposals.send(Pending::new(order, done)?).await.map_err(|_| deposed())?;
         let written = result.await.map_err(|_| deposed())??;
         if let Some(Note { by, what }) = note {
-            tracing::info!(target: "heddle::audit", ?by, ?what, index = written.index);
+            tracing::info!(target: "heddle::audit", by, what, index = written.index, "changed");
         }
         Ok(written)
     }

@@ -47,7 +47,7 @@ async fn serve(cluster: &mut LocalCluster, came_up: &mut bool) -> Result<()> {
 fn welcome(cluster: &LocalCluster) -> String {
     let mut table = Table::default().indented(2);
     for replica in cluster.plan().replicas() {
-        table.row([&"replica", &replica.id, &replica.grpc]);
+        table.row([&"replica", &replica.id, &replica.grpc, &format!("http://{}", replica.http)]);
     }
     for worker in cluster.plan().workers() {
         table.row([&"worker", &worker.node(), &output::text::partition(&worker.label)]);
@@ -63,7 +63,7 @@ fn welcome(cluster: &LocalCluster) -> String {
         false => "heddle run -n 2 -- echo hello".into(),
     };
     format!(
-        "{verb} a local cluster. Ctrl-C stops it.\n\n{table}\n\nIn another terminal:\n\n  \
+        "{verb} a local cluster, with a console on each replica. Ctrl-C stops it.\n\n{table}\n\nIn another terminal:\n\n  \
          export HEDDLE_CLUSTER={file}\n  heddle status\n  {work}\n"
     )
 }

@@ -27,8 +27,11 @@ pub(crate) mod status;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::CommandFactory;
 
 use crate::context::Context;
+use crate::logging::Format;
+use crate::{Cli, output};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -85,12 +88,23 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Certs(certs::Command),
     /// Run one replica
-    Server(server::Args),
+    Server(Logged<server::Args>),
     /// Run a worker
-    Agent(agent::Args),
+    Agent(Logged<agent::Args>),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// The ApplicationMaster of `run`. Agents start it.
     #[command(hide = true)]
     ShellMaster,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Logged<A: clap::Args> {
+    #[command(flatten)]
+    args: A,
+    /// The form of the log on standard error
+    #[arg(long, env = "HEDDLE_LOG_FORMAT", value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: Format,
 }
 
 impl Command {
@@ -114,8 +128,9 @@ impl Command {
             Self::Backup(command) => backup::run(command, context).await,
             Self::Audit(args) => audit::run(args, context).await,
             Self::Certs(command) => certs::run(command, context),
-            Self::Server(args) => server::run(args, context).await,
-            Self::Agent(args) => agent::run(args, context).await,
+            Self::Server(it) => server::run(it.args, context).await,
+            Self::Agent(it) => agent::run(it.args, context).await,
+            Self::Completions { shell } => completions(shell),
             Self::ShellMaster => agent::shell_master().await,
         }
     }
@@ -129,4 +144,19 @@ impl Command {
             _ => "off",
         }
     }
+
+    pub(crate) fn log_format(&self) -> Format {
+        match self {
+            Self::Server(Logged { log_format, .. }) | Self::Agent(Logged { log_format, .. }) => {
+                *log_format
+            }
+            _ => Format::Text,
+        }
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "heddle", &mut script);
+    output::write(&script).map(|()| ExitCode::SUCCESS)
 }

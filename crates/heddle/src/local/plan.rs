@@ -52,7 +52,7 @@ pub(crate) struct Replica {
     pub(crate) id: &'static str,
     pub(crate) grpc: SocketAddr,
     pub(crate) peer: SocketAddr,
-    pub(super) http: SocketAddr,
+    pub(crate) http: SocketAddr,
     /// Used only with NodeManagers, and so in the place of agents' ports.
     pub(super) yarn: [SocketAddr; 4],
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use heddle_client::proto::{Resources, Served};
+pub(crate) use heddle_core::units::{count, duration, memory, percent};
 
 /// No label can be spelt like this.
 pub(crate) const DEFAULT_PARTITION: &str = "(default)";
@@ -44,34 +45,12 @@ pub(crate) fn partition(label: &str) -> &str {
     if label.is_empty() { DEFAULT_PARTITION } else { label }
 }
 
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 pub(crate) fn yes_no(value: bool) -> &'static str {
     if value { "yes" } else { "no" }
 }
 
 pub(crate) fn pairs(map: &BTreeMap<String, impl Display>) -> String {
     map.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
-}
-
-/// At most one decimal, and none if it would be zero.
-fn decimal(value: f64) -> String {
-    let text = format!("{value:.1}");
-    text.strip_suffix(".0").unwrap_or(&text).into()
-}
-
-pub(crate) fn percent(fraction: f64) -> String {
-    format!("{}%", decimal(fraction * 100.0))
-}
-
-pub(crate) fn memory(mb: u64) -> String {
-    match mb {
-        ..1024 => format!("{mb} MB"),
-        1024..1_048_576 => format!("{} GB", decimal(mb as f64 / 1024.0)),
-        _ => format!("{} TB", decimal(mb as f64 / 1_048_576.0)),
-    }
 }
 
 /// Such as `2 GB, 1 vcore, 1 yarn.io/gpu`; empty if absent.
@@ -84,17 +63,6 @@ pub(crate) fn resources<'a>(amount: impl Into<Option<&'a Resources>>) -> String 
     }
     let vcores = count(amount.vcores as usize, "vcore");
     format!("{}, {vcores}{}", memory(amount.memory_mb), named.concat())
-}
-
-pub(crate) fn duration(ms: u64) -> String {
-    let seconds = ms / 1000;
-    match seconds {
-        0 => format!("{ms} ms"),
-        1..60 => format!("{} s", decimal(ms as f64 / 1000.0)),
-        60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        3600..86_400 => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
-        _ => format!("{} d {} h", seconds / 86_400, seconds % 86_400 / 3600),
-    }
 }
 
 /// A Unix time as its distance from now; empty for zero, which means that it has not happened.

@@ -4,6 +4,7 @@ mod place;
 mod ports;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use heddle_config::Initial;
@@ -57,7 +58,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let Ports { grpc, peers, http, yarn } = Ports::open(&file, replica, site.as_ref()).await?;
     let site = site.map(|files| anyhow::Ok(Site::new(files, &replica.id, &user_name()?)?));
-    let hadoop = site.transpose()?.zip(yarn);
+    let site = site.transpose()?.map(Arc::new);
+    let hadoop = site.clone().zip(yarn);
 
     // Every worker and AM holds a connection, and the usual soft limit is 1,024.
     let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -66,7 +68,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
 
     let service = Service::start(options, peers.into_std()?).await?;
-    tracing::info!(id = replica.id, grpc = replica.grpc, "serving");
+    tracing::info!(id = replica.id, grpc = replica.grpc, http = replica.http, "serving");
     compare_with_log(&service, &initial).await?;
     let founding = initial.map(|Initial { config, labels, mappings, rules, .. }| Founding {
         config,
@@ -80,9 +82,14 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         async move { service.run(founding).await }
     });
     let api = tokio::spawn(heddle_grpc::serve(service.clone(), grpc, credentials.clone()));
-    let with_proxy = hadoop.is_some();
-    // Stock AMs know the proxy only by a plain address.
-    let https = credentials.as_ref().filter(|_| !with_proxy);
+    let addresses = file.replicas.iter().filter_map(|it| Some((it.id.clone(), it.http.clone()?)));
+    let setup = heddle_web::Setup {
+        credentials,
+        insecure: file.insecure,
+        owner: user_name().ok(),
+        site,
+        addresses: addresses.collect(),
+    };
     let hadoop = async {
         match hadoop {
             Some((site, listeners)) => heddle_hadoop::serve(service.clone(), site, listeners).await,
@@ -91,7 +98,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let web = async {
         match http {
-            Some(listener) => heddle_web::serve(service.clone(), listener, with_proxy, https).await,
+            Some(listener) => heddle_web::serve(service.clone(), listener, setup).await,
             None => std::future::pending().await,
         }
     };

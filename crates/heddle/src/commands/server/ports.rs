@@ -20,7 +20,7 @@ impl Ports {
         site: Option<&HadoopSite>,
     ) -> Result<Self> {
         let bind_host = site.and_then(|site| site.bind_host.as_deref());
-        // Hadoop's ports are as open as the site has them today. HTTP only tells of health otherwise.
+        // Hadoop's ports are as open as the site has them today. HTTP decides for each caller.
         let public = async |purpose: &str, address: &str| {
             let port = address.rsplit_once(':').map_or("", |(_, port)| port);
             let address = bind_host.map_or(address.into(), |host| format!("{host}:{port}"));

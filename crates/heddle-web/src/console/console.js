@@ -1,0 +1,138 @@
+// Keeps the page live: fetches it again, and changes only what differs, so that focus, selection and
+// scrolling stay as they are. Every page works without this.
+
+const REFRESH_MS = 2000;
+const TIMEOUT_MS = 5000;
+const TYPING_MS = 150;
+
+const pause = document.getElementById("pause");
+let isPaused = false;
+let timer = 0;
+let request = new AbortController();
+let updatedAt = new Date();
+
+/** @param {number} delayMs */
+function schedule(delayMs) {
+  clearTimeout(timer);
+  request.abort();
+  timer = setTimeout(refresh, delayMs);
+}
+
+async function refresh() {
+  request = new AbortController();
+  const { signal } = request;
+  const page = await fetchPage(AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]));
+  if (signal.aborted) return;
+  if (page) {
+    for (const region of document.querySelectorAll("[data-live]")) {
+      const fresh = page.getElementById(region.id);
+      if (fresh) morph(region, fresh);
+    }
+    updatedAt = new Date();
+  }
+  showContact(page !== null);
+  if (!isPaused && !document.hidden) schedule(REFRESH_MS);
+}
+
+/**
+ * Null unless the replica answers with a page of the console.
+ * @param {AbortSignal} signal
+ * @returns {Promise<Document | null>}
+ */
+async function fetchPage(signal) {
+  try {
+    const text = await (await fetch(location.href, { signal })).text();
+    const page = new DOMParser().parseFromString(text, "text/html");
+    return page.getElementById("content") ? page : null;
+  } catch {
+    return null;
+  }
+}
+
+/** @param {boolean} isInTouch */
+function showContact(isInTouch) {
+  const since = document.getElementById("lost-since");
+  if (since && !isInTouch) since.textContent = updatedAt.toLocaleTimeString();
+  document.getElementById("lost")?.toggleAttribute("hidden", isInTouch);
+  document.body.classList.toggle("lost", !isInTouch);
+}
+
+/**
+ * Nodes with the same key stand for the same thing.
+ * @param {Node} node
+ * @returns {string}
+ */
+function keyOf(node) {
+  const name = node instanceof Element ? (node.getAttribute("data-key") ?? node.id) : "";
+  return `${node.nodeName} ${name}`;
+}
+
+/**
+ * Makes `node` like `fresh`, but for what the visitor has typed or opened.
+ * @param {Node} node
+ * @param {Node} fresh
+ */
+function morph(node, fresh) {
+  if (!(node instanceof Element && fresh instanceof Element)) {
+    if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (node instanceof HTMLFormElement || node.isEqualNode(fresh)) return;
+  for (const name of node.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+
+  const spare = Map.groupBy(node.childNodes, keyOf);
+  const children = [...fresh.childNodes].map((wanted) => {
+    const own = spare.get(keyOf(wanted))?.shift();
+    if (own) morph(own, wanted);
+    return own ?? wanted;
+  });
+  // Removals come first, so that nothing that stays has to move, which would cost it the focus.
+  for (const gone of [...spare.values()].flat()) gone.remove();
+  children.forEach((child, position) => {
+    const occupant = node.childNodes[position] ?? null;
+    if (occupant !== child) node.insertBefore(child, occupant);
+  });
+}
+
+/** @param {Event} event */
+function search(event) {
+  const form = event.target instanceof Element ? event.target.closest("form") : null;
+  if (!form) return;
+  event.preventDefault();
+  const query = new URLSearchParams();
+  for (const [name, value] of new FormData(form)) {
+    if (value) query.set(name, String(value));
+  }
+  history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
+  schedule(TYPING_MS);
+}
+
+/** @param {KeyboardEvent} event */
+function focusSearch(event) {
+  const box = document.querySelector("input");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target === box) return;
+  event.preventDefault();
+  box.focus();
+  box.select();
+}
+
+if (pause) {
+  pause.hidden = false;
+  pause.addEventListener("click", () => {
+    isPaused = !isPaused;
+    pause.setAttribute("aria-pressed", String(isPaused));
+    schedule(0);
+  });
+  document.addEventListener("input", search);
+  document.addEventListener("submit", search);
+  document.addEventListener("keydown", focusSearch);
+  document.addEventListener("visibilitychange", () => {
+    if (!isPaused && !document.hidden) schedule(0);
+  });
+  schedule(REFRESH_MS);
+}

@@ -1,0 +1,140 @@
+//! What surrounds every page.
+
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use heddle_core::units::duration;
+use heddle_rm::Status;
+use maud::{DOCTYPE, Markup, html};
+
+use super::visit::Visit;
+use crate::failure::Failure;
+
+/// Nothing inline and nothing from another host, should some text ever escape its template.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Section {
+    name: &'static str,
+    path: &'static str,
+}
+
+impl Section {
+    pub(super) const OVERVIEW: Self = Self { name: "Overview", path: "/cluster" };
+    pub(super) const QUEUES: Self = Self { name: "Queues", path: "/cluster/scheduler" };
+    pub(super) const NODES: Self = Self { name: "Nodes", path: "/cluster/nodes" };
+    pub(super) const APPS: Self = Self { name: "Applications", path: "/cluster/apps" };
+    pub(super) const CONFIGURATION: Self =
+        Self { name: "Configuration", path: "/cluster/configuration" };
+    const ALL: [Self; 5] =
+        [Self::OVERVIEW, Self::QUEUES, Self::NODES, Self::APPS, Self::CONFIGURATION];
+}
+
+impl Visit {
+    /// Without a quorum its status is 503, since clients choose a ResourceManager by `/cluster`.
+    pub(super) fn page(
+        &self,
+        section: Section,
+        title: Option<&str>,
+        content: Result<Markup, Failure>,
+    ) -> Response {
+        let status = self.door.service.status();
+        let code = match &content {
+            _ if !self.is_current => StatusCode::SERVICE_UNAVAILABLE,
+            Ok(_) => StatusCode::OK,
+            Err(failure) => failure.status,
+        };
+        let body = html! {
+            a .skip href="#content" { "Skip to the content" }
+            header {
+                a .brand href="/cluster" { img src="/static/icon.svg" alt=""; "Heddle" }
+                nav aria-label="Pages" {
+                    @for it in Section::ALL {
+                        a href=(it.path) aria-current=[(it == section).then_some("page")] { (it.name) }
+                    }
+                }
+                span #replica data-live { (status.cluster) " · " b { (status.id) } " " (status.standing.role) }
+                button #pause type="button" aria-pressed="false" hidden { "Pause" }
+            }
+            div role="alert" {
+                p #lost .banner hidden {
+                    b { "Lost contact with " (status.id) "." }
+                    " This page is as it was at " span #lost-since {} "." (self.other_replicas(&status))
+                }
+                div #quorum data-live { @if !self.is_current { (self.no_quorum(&status)) } }
+            }
+            main #content data-live tabindex="-1" { (content.unwrap_or_else(|it| complaint(&it))) }
+        };
+        respond(code, &format!("{} · {}", title.unwrap_or(section.name), status.cluster), body)
+    }
+
+    fn no_quorum(&self, status: &Status) -> Markup {
+        html! {
+            p .banner {
+                b { "No quorum." } " " (status.id)
+                @match status.silence {
+                    // In whole seconds, or a screen reader would have no end of it.
+                    Some(silence) => { " last heard from a leader " span aria-live="off" { (duration(silence.as_secs().max(1) * 1000)) } " ago" }
+                    None => " has not heard from a leader since it started",
+                }
+                ", so this page may be out of date. Containers run on, but it can change nothing."
+                (self.other_replicas(status))
+            }
+        }
+    }
+
+    fn other_replicas(&self, status: &Status) -> Markup {
+        let others =
+            Vec::from_iter(self.door.setup.addresses.keys().filter(|id| **id != status.id));
+        html! {
+            @if !others.is_empty() { " Try" @for id in others { " " (self.replica_link(id)) } "." }
+        }
+    }
+
+    pub(super) fn replica_link(&self, id: &str) -> Markup {
+        let scheme = if self.is_encrypted { "https" } else { "http" };
+        html! {
+            @match self.door.setup.addresses.get(id) {
+                Some(address) => a href={ (scheme) "://" (address) "/cluster" } { (id) },
+                None => (id),
+            }
+        }
+    }
+}
+
+/// For a visitor who is to learn nothing of the cluster.
+pub(super) fn refusal(failure: &Failure) -> Response {
+    let body =
+        html! { main { (complaint(failure)) p { a href="/cluster" { "Go to the overview" } } } };
+    respond(failure.status, "Heddle", body)
+}
+
+fn complaint(failure: &Failure) -> Markup {
+    html! {
+        h1 { (failure.status.canonical_reason().unwrap_or_default()) }
+        p .sentence { (failure.message) "." }
+    }
+}
+
+fn respond(status: StatusCode, title: &str, body: Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                link rel="icon" href="/static/icon.svg";
+                link rel="stylesheet" href="/static/console.css";
+                script type="module" src="/static/console.js" {}
+            }
+            body { (body) }
+        }
+    };
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
+    (status, headers, Html(page.into_string())).into_response()
+}

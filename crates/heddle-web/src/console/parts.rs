@@ -1,0 +1,174 @@
+//! Small things that several pages show.
+
+use chrono::DateTime;
+use heddle_core::units::{duration, memory};
+use heddle_core::{AppId, LabelExpr, NamedResources, Partition, ResourceTypes, Resources, State};
+use heddle_rm::wall_ms;
+use maud::{Markup, html};
+
+use crate::census::partition_name;
+use crate::params::Params;
+
+/// One of the cluster's resource types.
+#[derive(Clone, Copy)]
+pub(super) struct Resource<'s> {
+    types: &'s ResourceTypes,
+    pub name: &'s str,
+}
+
+impl<'s> Resource<'s> {
+    /// Memory first.
+    pub(super) fn all(state: &'s State) -> impl Iterator<Item = Self> {
+        let types = &state.settings().resource_types;
+        types.each(Resources::ZERO).map(move |(name, _)| Self { types, name })
+    }
+
+    /// Memory and vcores, and any other of which there is some in `amount`.
+    pub(super) fn present_in(state: &'s State, amount: Resources) -> impl Iterator<Item = Self> {
+        Self::all(state).filter(move |it| it.of(amount) > 0 || it.of(Resources::new(1, 1)) > 0)
+    }
+
+    /// Of those that the scheduler counts, the one that is nearest to running out.
+    pub(super) fn tightest(state: &'s State, wanted: Resources, total: Resources) -> Self {
+        let wanted = state.settings().calculator.counted(wanted);
+        let pressure = |it: &Self| it.of(wanted) as f64 / it.of(total).max(1) as f64;
+        let tighter =
+            |best: Self, next: Self| if pressure(&next) > pressure(&best) { next } else { best };
+        Self::all(state).reduce(tighter).expect("there is always memory")
+    }
+
+    pub(super) fn of(self, resources: Resources) -> u64 {
+        self.types.each(resources).find(|(name, _)| *name == self.name).map_or(0, |(_, it)| it)
+    }
+
+    pub(super) fn title(self) -> &'s str {
+        if self.name == ResourceTypes::MEMORY { "memory" } else { self.name }
+    }
+
+    pub(super) fn show(self, amount: u64) -> String {
+        if self.name == ResourceTypes::MEMORY { memory(amount) } else { number(amount) }
+    }
+
+    pub(super) fn text(self, resources: Resources) -> String {
+        self.show(self.of(resources))
+    }
+}
+
+/// With its thousands apart.
+pub(super) fn number(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", self::number(number / 1000), number % 1000),
+    }
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// Such as `2 GB, 1 vcore, 1 yarn.io/gpu`.
+pub(super) fn amount(state: &State, resources: Resources) -> String {
+    if resources.is_zero() {
+        return "none".into();
+    }
+    let NamedResources { memory_mb, vcores, named } =
+        state.settings().resource_types.name(resources);
+    let named = named.iter().map(|(name, amount)| format!(", {} {name}", number(*amount)));
+    format!("{}, {}{}", memory(memory_mb), counted(vcores, "vcore"), String::from_iter(named))
+}
+
+/// A share of a bar's length. Lengths are attributes, since the page's policy allows no inline style.
+pub(super) fn length(part: u64, whole: u64) -> String {
+    format!("{:.2}%", 100.0 * part.min(whole) as f64 / whole.max(1) as f64)
+}
+
+/// The figures always stand beside it, so it says nothing to a screen reader.
+pub(super) fn meter(part: u64, whole: u64) -> Markup {
+    html! {
+        svg .meter aria-hidden="true" {
+            rect .track width="100%" height="100%" {}
+            rect .used width=(length(part, whole)) height="100%" {}
+        }
+    }
+}
+
+pub(super) fn ago(unix_ms: u64) -> Markup {
+    let time = DateTime::from_timestamp_millis(unix_ms.cast_signed()).unwrap_or_default();
+    html! {
+        time datetime=(time.to_rfc3339()) title=(time.format("%Y-%m-%d %H:%M:%S UTC")) {
+            (span(unix_ms, wall_ms())) " ago"
+        }
+    }
+}
+
+/// In whole seconds.
+pub(super) fn span(from_ms: u64, to_ms: u64) -> String {
+    duration((to_ms.saturating_sub(from_ms) / 1000).max(1) * 1000)
+}
+
+/// A state, which has a colour beside its word.
+pub(super) fn badge(word: &str) -> Markup {
+    let word = if word == "AM" { word.into() } else { word.to_lowercase() };
+    let tone = match word.as_str() {
+        "running" | "leader" | "succeeded" => "good",
+        "accepted" | "decommissioning" | "held" | "candidate" | "stopped" | "starting" => "wary",
+        "failed" | "lost" | "unhealthy" | "out of touch" => "bad",
+        _ => "plain",
+    };
+    html! { span class={ "badge " (tone) } { (word) } }
+}
+
+/// Text from a user, which must not turn the writing direction of what follows it.
+pub(super) fn theirs(text: &str) -> Markup {
+    html! { bdi { (text) } }
+}
+
+pub(super) fn app_link(id: AppId) -> Markup {
+    html! { a .id href={ "/cluster/app/" (id) } { (id) } }
+}
+
+pub(super) fn partition_link(partition: &Partition) -> Markup {
+    let name = partition_name(partition);
+    html! { a href={ "/cluster/scheduler?partition=" (name) } { (name) } }
+}
+
+pub(super) fn label(label: &LabelExpr) -> String {
+    Vec::from_iter(label.partitions().iter().map(partition_name)).join(" or ")
+}
+
+/// A link to a page's search for `text`.
+pub(super) fn search_link(page: &str, key: &str, text: &str) -> Markup {
+    let query = Params::default().link_with(key, text);
+    html! { a href={ "/cluster/" (page) (query) } { (theirs(text)) } }
+}
+
+/// A table that scrolls by itself on a narrow screen. A heading that starts with `#` is of numbers.
+pub(super) fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        div .scroll {
+            table aria-label=(name) {
+                thead { tr {
+                    @for heading in headings {
+                        th .number[heading.starts_with('#')] scope="col" { (heading.trim_start_matches('#')) }
+                    }
+                } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_stand_apart() {
+        assert_eq!([999, 1000, 1_002_030].map(number), ["999", "1,000", "1,002,030"]);
+    }
+
+    #[test]
+    fn a_bar_stays_within_its_track() {
+        assert_eq!([length(1, 4), length(9, 4), length(3, 0)], ["25.00%", "100.00%", "0.00%"]);
+    }
+}

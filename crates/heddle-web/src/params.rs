@@ -1,0 +1,62 @@
+//! A request's query string.
+
+use std::convert::Infallible;
+use std::str::FromStr;
+
+use axum::extract::FromRequestParts;
+use axum::http::Uri;
+use axum::http::request::Parts;
+use heddle_core::Refusal;
+use heddle_core::bounds::quote;
+
+/// An empty value counts as none, as in stock YARN and as an HTML form sends it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Params(Vec<(String, String)>);
+
+impl Params {
+    pub(crate) fn of(uri: &Uri) -> Self {
+        let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        Self(pairs.into_owned().filter(|(_, value)| !value.trim().is_empty()).collect())
+    }
+
+    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.all(name).next()
+    }
+
+    /// Values that are repeated, or joined with commas.
+    pub(crate) fn list(&self, name: &str) -> Vec<&str> {
+        let values = self.all(name).flat_map(|value| value.split(',')).map(str::trim);
+        values.filter(|value| !value.is_empty()).collect()
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Refusal> {
+        let number = |text: &str| {
+            let why = |_| format!("{name} is {}, and not a whole number from 0 up", quote(text));
+            text.trim().parse().map_err(why).map_err(Refusal::invalid)
+        };
+        self.get(name).map(number).transpose()
+    }
+
+    pub(crate) fn with(&self, name: &str, value: &str) -> Self {
+        let others = self.0.iter().filter(|(key, _)| key != name).cloned();
+        Self(others.chain([(name.into(), value.into())]).collect())
+    }
+
+    /// A link to the same page, with one value changed.
+    pub(crate) fn link_with(&self, name: &str, value: &str) -> String {
+        let mut query = form_urlencoded::Serializer::for_suffix(String::from("?"), 1);
+        query.extend_pairs(self.with(name, value).0).finish()
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Params {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(Self::of(&parts.uri))
+    }
+}
