@@ -4,7 +4,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use heddle_core::explain::{Cause, Waiting};
 use heddle_core::model::{App, AttemptRecord, Phase};
-use heddle_core::{ContainerId, NodeId, Refusal, State};
+use heddle_core::{ContainerId, NodeId, QueueIx, Refusal, State};
 use heddle_hadoop::shared::Whereabouts;
 use heddle_rm::wall_ms;
 use maud::{Markup, html};
@@ -81,16 +81,22 @@ fn news(state: &State, app: &App) -> Markup {
 fn ask(state: &State, app: &App, Waiting { ask, causes, .. }: &Waiting<'_>) -> Markup {
     let cause = |cause: &Cause| {
         let words = state.word(app, ask.size, cause);
+        // The words have amounts in stock's notation, which is for searching and not for reading.
+        let types = &state.settings().resource_types;
+        let amounts = words.figures.iter().map(|(_, it)| types.resolve(it)).chain([ask.size]);
+        let summary = amounts.fold(words.summary.clone(), |text, it| {
+            text.replace(&types.name(it).to_string(), &format!("({})", amount(state, it)))
+        });
         let filters = cause.census.filters().filter(|(_, removed)| *removed > 0);
         let filters = Vec::from_iter(filters.map(|(filter, removed)| {
-            format!("{} {}", number(removed.into()), filter.name().replace('_', " "))
+            format!("{} ({})", filter.name().replace('_', " "), number(removed.into()))
         }));
         html! {
             li {
-                p { (words.summary) }
+                p { (summary) }
                 @if !words.remedy.is_empty() { p { b { "To free it: " } (words.remedy) } }
                 @if !filters.is_empty() {
-                    p .note { "Of " (counted(cause.census.nodes.into(), "node")) ": " (filters.join(", ")) "." }
+                    p .note { "Ruled out, of " (counted(cause.census.nodes.into(), "node")) ": " (filters.join(", ")) "." }
                 }
             }
         }
@@ -138,12 +144,17 @@ fn facts(state: &State, app: &App) -> Markup {
 
 fn headroom(state: &State, app: &App) -> Markup {
     let outlook = state.outlook(app);
+    // As in stock YARN, headroom is bounded in its dominant resource only.
+    let free = |partition| {
+        let whole = state.queue_figures(QueueIx::ROOT, partition);
+        whole.entitlement.maximum - whole.usage.used
+    };
     let rows = html! {
         @for (partition, headroom) in &outlook.headroom_by_partition {
             tr {
                 th scope="row" { (partition_link(partition)) }
                 td { (amount(state, app.used.get(partition).copied().unwrap_or_default())) }
-                td { (amount(state, *headroom)) }
+                td { (amount(state, headroom.least(free(partition)))) }
                 td .number { (number(state.active_nodes(partition).into())) }
             }
         }

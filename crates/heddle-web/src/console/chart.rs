@@ -25,10 +25,13 @@ pub(super) fn chart(samples: &[Sample], resource: Resource<'_>) -> Markup {
     let largest = samples.iter().map(size).max().unwrap_or(0);
     let ceiling = if largest == 0 { u64::MAX } else { largest.saturating_mul(2) };
     let top = samples.iter().map(wanted).max().unwrap_or(0).clamp(largest, ceiling);
+    if top == 0 {
+        return Markup::default();
+    }
 
     let x = |sample: &Sample| WIDTH * (1.0 - age_ms(sample) as f64 / span_ms as f64);
     let line = |run: &[Sample], value: &dyn Fn(&Sample) -> u64| {
-        let y = |sample| HEIGHT * (1.0 - value(sample).min(top) as f64 / top.max(1) as f64);
+        let y = |sample| HEIGHT * (1.0 - value(sample).min(top) as f64 / top as f64);
         String::from_iter(run.iter().map(|sample| format!("{:.1},{:.1} ", x(sample), y(sample))))
     };
     let area = |run: &[Sample], value: &dyn Fn(&Sample) -> u64| {

@@ -60,7 +60,7 @@ async fn content(visit: &Visit) -> Result<Markup, Failure> {
         };
         let resources = Vec::from_iter(Resource::present_in(state, present));
         let mut headings = vec!["Node", "State", "Label", "Label from", "Rack", "#Containers"];
-        headings.extend(resources.iter().map(|it| it.title()));
+        headings.extend(resources.iter().map(|it| it.heading()));
         let rows = html! { @for node in shown.iter().filter_map(|key| state.node(*key)) { (row(state, node, &resources)) } };
         html! {
             h1 { "Nodes" }

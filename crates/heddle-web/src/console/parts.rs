@@ -45,6 +45,14 @@ impl<'s> Resource<'s> {
         if self.name == ResourceTypes::MEMORY { "memory" } else { self.name }
     }
 
+    pub(super) fn heading(self) -> &'s str {
+        match self.name {
+            ResourceTypes::MEMORY => "Memory",
+            ResourceTypes::VCORES => "Vcores",
+            name => name,
+        }
+    }
+
     pub(super) fn show(self, amount: u64) -> String {
         if self.name == ResourceTypes::MEMORY { memory(amount) } else { number(amount) }
     }
@@ -103,7 +111,7 @@ pub(super) fn ago(unix_ms: u64) -> Markup {
 
 /// In whole seconds.
 pub(super) fn span(from_ms: u64, to_ms: u64) -> String {
-    duration((to_ms.saturating_sub(from_ms) / 1000).max(1) * 1000)
+    duration((to_ms.saturating_sub(from_ms) / 1000).max(1) * 1000).replace(" 0 s", "")
 }
 
 /// A state, which has a colour beside its word.

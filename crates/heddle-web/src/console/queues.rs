@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use heddle_core::bounds::quote;
-use heddle_core::{Partition, Queue, QueueFigures, QueueIx, Refusal, State, Usage};
+use heddle_core::{Fraction, Partition, Queue, QueueFigures, QueueIx, Refusal, State, Usage};
 use maud::{Markup, html};
 
 use super::frame::Section;
@@ -94,6 +94,11 @@ fn row(
     let QueueFigures { entitlement, usage, am_limit } = state.queue_figures(queue.ix, partition);
     let [used, guaranteed, maximum] =
         [usage.used, entitlement.guaranteed, entitlement.maximum].map(|it| resource.of(it));
+    // A partition without nodes still shows how it will be shared.
+    let bar = |amount: u64, share: Fraction| match total {
+        0 => length(share.round_of(1000), 1000),
+        _ => length(amount, total),
+    };
     let apps = state.app_counts(queue.ix);
     html! {
         tr data-key=(queue.path) {
@@ -104,10 +109,10 @@ fn row(
             }
             td .wide {
                 svg .shares aria-hidden="true" {
-                    rect .track width=(length(maximum, total)) height="100%" {}
+                    rect .track width=(bar(maximum, entitlement.max_share)) height="100%" {}
                     rect .over y="20%" width=(length(used, total)) height="60%" {}
                     rect .used y="20%" width=(length(used.min(guaranteed), total)) height="60%" {}
-                    @if guaranteed > 0 { rect .guarantee width=(length(guaranteed, total)) height="100%" {} }
+                    @if !entitlement.share.is_zero() { rect .guarantee width=(bar(guaranteed, entitlement.share)) height="100%" {} }
                 }
             }
             @for amount in [used, guaranteed, maximum] { td .number { (resource.show(amount)) } }
