@@ -35,7 +35,7 @@ impl Link {
             if let Some(client) = &self.client {
                 match client.call(method, request).await {
                     Ok(reply) => return Some(Ok(reply)),
-                    Err(ClientError::Remote(exception)) if exception.class != STANDBY => {
+                    Err(ClientError::Remote(exception)) if !has_stepped_down(&exception) => {
                         return Some(Err(exception));
                     }
                     Err(_) => self.client = None,
@@ -55,4 +55,9 @@ impl Link {
         let reply = heddle_harness::eventually(method, async || self.call(method, request).await);
         reply.await.unwrap_or_else(|refusal| panic!("{method}: {refusal}"))
     }
+}
+
+/// Stock interrupts the calls that are under way when it loses its ZooKeeper session.
+fn has_stepped_down(exception: &Exception) -> bool {
+    exception.class == STANDBY || exception.message.contains("java.lang.InterruptedException")
 }
