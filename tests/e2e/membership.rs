@@ -142,7 +142,7 @@ async fn the_lead_goes_where_it_is_sent_and_leaves_before_its_holder_does() {
     assert!(rig.replicas[leader].process.exited().await.success());
     let last_words = &rig.replicas[leader].process.log()[before..];
     let names_a_successor =
-        |other: usize| last_words.contains(&format!("leader: {}", ALL[(leader + other) % 3]));
+        |other: usize| last_words.contains(&format!("leader={:?}", ALL[(leader + other) % 3]));
     assert!(names_a_successor(1) || names_a_successor(2), "{last_words}");
     until("a write", async || rig.cli.outcome("label add A").await.status == Some(0)).await;
 }

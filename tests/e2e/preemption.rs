@@ -22,7 +22,7 @@ const HALVES: &str = "
 
 #[tokio::test]
 async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_free() {
-    let rig = Rig::start(SETTINGS, HALVES).await;
+    let mut rig = Rig::start(SETTINGS, HALVES).await;
     let _agents = tokio::join!(rig.agent("head", "--label head"), rig.agent("worker", ""));
     let flags = "--am-label head --memory 2g --retries 0";
     let mut greedy = Job::submit(&rig.cli, &format!("{flags} -q greedy -n 4"), HELD_TASK).await;
@@ -40,6 +40,26 @@ async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_fre
     assert_eq!(output.matches("status -102").count(), 2, "{output}");
     assert_eq!(output.matches(" done\n").count(), 4, "{output}");
     assert_eq!(greedy.starts().len(), 6);
+
+    // What it used, and what it lost, is the same in the next leader's report and in each log.
+    let report = async |rig: &Rig| rig.app(&greedy.id).await.application.unwrap();
+    let before = report(&rig).await;
+    let leader = rig.kill_leader().await;
+    assert_eq!(report(&rig).await, before);
+    let [used, lost] = [before.resource_seconds, before.preempted_resource_seconds]
+        .map(|it| it.unwrap().memory_mb);
+    // Two containers of 2 GB, each warned half a second before it was killed.
+    assert!((2048..used).contains(&lost), "{lost} of {used}");
+    let (process, about) =
+        (&mut rig.replicas[(leader + 1) % 3].process, format!("ended app={} ", greedy.id));
+    process.says(&about).await;
+    let [line] = &Vec::from_iter(
+        process.log().lines().filter(|it| it.contains(&about)).map(String::from),
+    )[..] else {
+        panic!("more than one summary")
+    };
+    let figures = [format!(" memory_seconds={used} "), format!("preempted_memory_seconds={lost} ")];
+    assert_mentions(line, &[&figures[0], &figures[1], "preempted_containers=2", "user=\"ann\""]);
 }
 
 #[tokio::test]

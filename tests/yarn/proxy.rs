@@ -59,4 +59,11 @@ async fn every_replica_proxies_to_the_registered_url_alone() {
     assert!(get(&site, 2, base).await.contains("cannot reach the am"));
     master.finish(&site, "history.example:19888/job").await;
     assert!(get(&site, 2, base).await.contains("location: http://history.example:19888/job\r\n"));
+
+    let master = Master::submit(&site).await;
+    let url = site.report(master.app).await.tracking_url.unwrap();
+    master.register(&site, "").await.unwrap();
+    master.finish(&site, "").await;
+    let without_history = get(&site, 0, &url[url.find("/proxy/").unwrap()..]).await;
+    assert!(without_history.contains("location: /cluster/app/application_"), "{without_history}");
 }

@@ -12,10 +12,10 @@ mod site;
 mod spelling;
 mod xml;
 
-pub use check::{Live, Report, check, default_queues, parse_acl};
+pub use check::{GROUP_KEYS, Live, PROXY_PREFIXES, Report, check, default_queues, parse_acl};
 pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
 pub use file::FileError;
 pub use finding::Finding;
 pub use label::parse_label;
-pub use site::{HadoopSite, Topology, YarnAddresses};
+pub use site::{HadoopSite, LABELS_FILE, Preflight, Topology, YarnAddresses};
 pub use xml::{PropertyFile, read_xml};

@@ -55,8 +55,31 @@ pub(crate) fn head(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// `text` without its middle. Diagnostics open with what happened, and close with the error itself.
+pub(crate) fn ends(text: &str, max_bytes: usize) -> String {
+    const GAP: &str = "\n[...]\n";
+    if text.len() <= max_bytes {
+        return text.into();
+    }
+    let start = head(text, max_bytes / 4);
+    let room = max_bytes.saturating_sub(start.len() + GAP.len());
+    format!("{start}{GAP}{}", &text[text.ceil_char_boundary(text.len() - room)..])
+}
+
 /// A user's text, made short and harmless enough to stand in a message.
 pub fn quote(text: &str) -> String {
     let shown = head(text, 80);
     format!("'{}{}'", shown.escape_debug(), if shown.len() < text.len() { "..." } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_diagnostics_keep_both_ends() {
+        let cut = ends(&format!("Exit code 1. {} Caused by: disk full", "é".repeat(9_000)), 101);
+        assert!(cut.len() <= 101 && cut.starts_with("Exit code 1.") && cut.ends_with("disk full"));
+        assert_eq!(ends("short", 5), "short");
+    }
 }

@@ -85,6 +85,8 @@ pub enum Request {
         rpc: Option<NodeId>,
         tracking_url: Option<String>,
     },
+    /// Has every replica look up users' groups afresh.
+    ForgetGroups,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

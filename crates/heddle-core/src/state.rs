@@ -88,6 +88,8 @@ pub struct Changes {
     pub news: FxHashSet<AppId>,
     /// Whether there is a node update for every AM.
     pub node_updates: bool,
+    /// Applications that have ended, whether or not they are still remembered.
+    pub ended: Vec<Arc<App>>,
 }
 
 impl Changes {

@@ -132,6 +132,7 @@ pub(crate) fn application(state: &State, app: &App, now_ms: u64) -> pb::Applicat
         containers: app.containers.len() as u32,
         used_by_partition: encode::by_partition(&state.settings().resource_types, &app.used),
         resource_seconds: resources(state, app.resource_seconds(now_ms)),
+        preempted_resource_seconds: resources(state, app.preempted.resource_seconds()),
         tracking_url: app.attempt.tracking_url.clone(),
         r#type: app.spec.kind.to_string(),
         tags: texts(&app.spec.tags),

@@ -78,7 +78,10 @@ impl Door {
     /// Applies the files of the replica that was asked.
     pub(crate) async fn refresh_queues(&self, user: &Name, _: ()) -> Answer<()> {
         self.require_admin(user).await?;
-        let change = ConfigChange::Files(self.reread(HadoopSite::source).await?);
+        self.configure(user, ConfigChange::Files(self.reread(HadoopSite::source).await?)).await
+    }
+
+    pub(crate) async fn configure(&self, user: &Name, change: ConfigChange) -> Answer<()> {
         let report = self.service.configure(change, false, &claimed(user), "").await;
         let report = report.map_err(exception::from_error)?;
         report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -116,13 +119,17 @@ impl Door {
         Ok(pb::CheckForDecommissioningNodesResponseProto { decommissioning_nodes: draining.await? })
     }
 
-    async fn administer(&self, user: &Name, request: Result<Request, Refusal>) -> Answer<()> {
+    pub(crate) async fn administer(
+        &self,
+        user: &Name,
+        request: Result<Request, Refusal>,
+    ) -> Answer<()> {
         self.require_admin(user).await?;
         let (request, by) = (request.map_err(exception::from)?, claimed(user));
         self.service.administer(request, &by, "").await.map(drop).map_err(exception::from_error)
     }
 
-    async fn reread<T: Send + 'static>(
+    pub(crate) async fn reread<T: Send + 'static>(
         &self,
         read: impl FnOnce(&HadoopSite) -> Result<T, FileError> + Send + 'static,
     ) -> Answer<T> {

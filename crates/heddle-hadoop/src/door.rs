@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use heddle_config::{FileError, HadoopSite, Topology};
 use heddle_core::config::Caller;
+use heddle_core::model::{App, AppState, AttemptRecord};
 use heddle_core::request::Request;
 use heddle_core::yarn::HostLists;
 use heddle_core::{AppId, Name, Refusal, State};
 use heddle_ipc::Exception;
-use heddle_rm::{Freshness, Service, Written, caller_named};
+use heddle_rm::{Freshness, Service, Written};
 
 use crate::exception;
 use crate::tracker::Launcher;
@@ -23,6 +24,7 @@ pub struct Site {
     pub(crate) host_lists: HostLists,
     /// Who runs the replica, and is an administrator whatever the ACL says.
     pub(crate) owner: Name,
+    pub(crate) replica: String,
     web: String,
     proxy: String,
 }
@@ -34,18 +36,33 @@ impl Site {
             topology: files.topology(),
             host_lists: files.host_lists(None)?,
             owner: owner.into(),
+            replica: replica.into(),
             proxy: files.web_proxy.clone().unwrap_or_else(|| web.clone()),
             web,
             files,
         })
     }
 
-    pub fn tracking_url(&self, app: AppId) -> String {
-        format!("http://{}{}/", self.proxy, proxy_base(app))
+    /// The proxy, which leads to the AM and later to its history server. An application that crashed
+    /// or was killed has neither, and gets its page in the console.
+    pub fn tracking_url(&self, app: &App) -> String {
+        match app.state() {
+            AppState::Failed | AppState::Killed => self.console_url(app.id),
+            _ => format!("http://{}{}/", self.proxy, proxy_base(app.id)),
+        }
     }
 
-    /// The application's page in this replica's console.
-    pub fn report_url(&self, app: AppId) -> String {
+    /// The same without the proxy. This is the one that the `yarn` command prints.
+    pub fn original_url(&self, app: &App, attempt: &AttemptRecord) -> String {
+        let has_crashed = matches!(app.state(), AppState::Failed | AppState::Killed);
+        match app.attempt.tracking_url.as_str() {
+            _ if has_crashed || attempt.id != app.attempt.id() => self.console_url(app.id),
+            "" => "N/A".into(),
+            own => own.into(),
+        }
+    }
+
+    fn console_url(&self, app: AppId) -> String {
         format!("http://{}/cluster/app/{app}", self.web)
     }
 }
@@ -110,7 +127,7 @@ impl Door {
         };
         Ok(match self.find(acls_enabled).await? {
             Ok(false) => Caller::named(user),
-            _ => caller_named(user.clone()).await,
+            _ => self.service.caller(user).await,
         })
     }
 
@@ -119,7 +136,7 @@ impl Door {
         if *user == self.site.owner {
             return Ok(());
         }
-        let caller = caller_named(user.clone()).await;
+        let caller = self.service.caller(user).await;
         if self.read(|state| state.settings().admin_acl.allows(&caller)).await? {
             return Ok(());
         }

@@ -2,12 +2,31 @@
 
 use heddle_core::Name;
 use heddle_ipc::Exception;
+use heddle_rm::Service;
 use heddle_yarn_proto as pb;
 
-use crate::door::{Answer, Door, claimed};
+use crate::door::{Answer, Door, Site, claimed};
 use crate::exception::SERVICE_FAILED;
 
 const OUT_OF_TOUCH: &str = "this replica is out of touch with any leader that has a quorum";
+
+impl Site {
+    /// `yarn logs -am`, like many a script, gives up unless one of the replicas that it knows is
+    /// active. So while another leads, the first of them that is in touch stands in.
+    pub async fn is_active(&self, service: &Service) -> bool {
+        let is_extra = |id: &String| self.files.extra_ids.contains(id);
+        let leader = service.standing().borrow().leader.clone();
+        match leader.filter(|_| service.is_ready()) {
+            Some(leader) if is_extra(&leader.name) => service.roster().await.is_ok_and(|roster| {
+                let mut replicas = roster.replicas.iter().map(|(replica, _)| replica);
+                let first = replicas.find(|it| it.is_in_touch && !is_extra(&it.member.name));
+                first.is_some_and(|first| first.member.name == self.replica)
+            }),
+            Some(leader) => leader.name == self.replica,
+            None => false,
+        }
+    }
+}
 
 impl Door {
     pub(crate) async fn service_status(
@@ -16,7 +35,7 @@ impl Door {
         _: (),
     ) -> Answer<pb::GetServiceStatusResponseProto> {
         let is_ready = self.service.is_ready();
-        let state = match is_ready && self.service.is_leader() {
+        let state = match self.site.is_active(&self.service).await {
             true => pb::HaServiceStateProto::Active,
             false => pb::HaServiceStateProto::Standby,
         };

@@ -14,6 +14,7 @@ mod master;
 mod ports;
 mod tokens;
 mod tracker;
+mod users;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +29,9 @@ use crate::ports::Port;
 
 /// What the REST API must say in the same way as the RPC protocols.
 pub mod shared {
-    pub use crate::client::reports::{app_state, attempt_state, lifetime, share_in_percent};
+    pub use crate::client::reports::{
+        app_state, attempt_state, lifetime, log_status, share_in_percent,
+    };
     pub use crate::client::submission::read as submission;
     pub use crate::encode::{OWN_ATTRIBUTE, Whereabouts, app as app_id, node_state};
     pub use crate::tracker::HADOOP_VERSION;

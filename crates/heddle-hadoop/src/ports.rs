@@ -60,6 +60,9 @@ impl Handler for Entrance {
 
     async fn call(&self, call: Call) -> Answer<Bytes> {
         let (door, call) = (&self.door, &call);
+        if let Identity::User { real: Some(real), .. } = &*call.identity {
+            Box::pin(door.check_proxy(real, &user(call), call.peer.ip())).await?;
+        }
         let answer = match (self.port, call.protocol.as_str()) {
             (Port::Client, CLIENT) => route! { door, call, &user(call);
                 "getNewApplication" => new_application,
@@ -99,6 +102,10 @@ impl Handler for Entrance {
                 "replaceLabelsOnNodes" => replace_labels,
                 "refreshQueues" => refresh_queues,
                 "refreshNodes" => refresh_nodes,
+                "refreshSuperUserGroupsConfiguration" => refresh_proxies,
+                "refreshUserToGroupsMappings" => refresh_groups,
+                "refreshAdminAcls" => refresh_admin_acl,
+                "getGroupsForUser" => groups,
                 "checkForDecommissioningNodes" => draining_nodes,
                 "updateNodeResource" => resize_nodes,
             },

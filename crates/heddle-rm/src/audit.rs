@@ -43,6 +43,7 @@ impl Note {
                 list("resized", sizes, |(node, to)| format!("{node} to {to}"))
             }
             Request::SetHostLists { .. } => "applied the include and exclude files".into(),
+            Request::ForgetGroups => "had users' groups looked up afresh".into(),
             _ => "made a change".into(),
         };
         Self::new(by, what)

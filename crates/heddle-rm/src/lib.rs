@@ -22,6 +22,7 @@ mod operations;
 mod reads;
 mod routing;
 mod service;
+mod summary;
 mod yarn;
 
 pub use access::Principal;
@@ -29,7 +30,6 @@ pub use audit::{Note, Record};
 pub use backup::{Backup, BackupError, Origin};
 pub use configure::{ConfigChange, ConfigReport, kept_version};
 pub use error::Error;
-pub use groups::caller_named;
 pub use leader::wall_ms;
 pub use levels::NEWEST_LEVEL;
 pub use operations::Roster;

@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use crate::audit::{Record, Trail};
 use crate::levels::{FIRST_LEVEL, Image, LoggedEntry};
+use crate::{summary, wall_ms};
 
 /// The state, and the last entry that it reflects.
 pub(crate) struct Applied {
@@ -53,6 +54,7 @@ pub(crate) struct Receipt {
 pub(crate) struct Replicated {
     /// The newest format level that it reads.
     newest_level: u8,
+    started_ms: u64,
     applied: RwLock<Applied>,
     /// A leader has one entry in flight at a time, so it only ever needs the latest.
     receipt: Mutex<Option<Receipt>>,
@@ -62,7 +64,7 @@ impl Replicated {
     pub(crate) fn new(newest_level: u8) -> Self {
         let (state, at, trail) = Default::default();
         let applied = Applied { state, at, level: FIRST_LEVEL, trail }.into();
-        Self { newest_level, applied, receipt: Mutex::default() }
+        Self { newest_level, started_ms: wall_ms(), applied, receipt: Mutex::default() }
     }
 
     /// Holds up `apply`, so it must never be kept across an await.
@@ -83,8 +85,13 @@ impl Machine for Replicated {
         let mut applied = self.applied.write();
         applied.at = at;
         if let Some(entry) = entry {
+            let is_replayed = entry.entry.now_ms < self.started_ms;
             let results = applied.apply(entry);
-            let changes = applied.state.take_changes();
+            let mut changes = applied.state.take_changes();
+            // Every replica does, since a leader can die between the entry and the line.
+            for app in changes.ended.drain(..).filter(|_| !is_replayed) {
+                summary::log(&applied.state, &app);
+            }
             *self.receipt.lock() = Some(Receipt { index: at.index, results, changes });
         }
         Ok(())

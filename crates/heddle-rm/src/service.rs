@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::command::{Allocation, Founding, Outcome};
+use heddle_core::config::Caller;
 use heddle_core::model::NodeSpec;
 use heddle_core::request::{AskRequest, Heartbeat, Request};
 use heddle_core::{
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::calls::{Call, expect_reply};
 use crate::courier::Courier;
+use crate::groups::Groups;
 use crate::leader::{Seat, lead_when_elected};
 use crate::machine::Replicated;
 use crate::routing::forward_handler;
@@ -54,6 +56,7 @@ pub struct Service {
     pub(crate) replicated: Arc<Replicated>,
     pub(crate) seat: Seat,
     pub(crate) courier: Courier,
+    groups: Arc<Groups>,
 }
 
 impl Service {
@@ -64,7 +67,7 @@ impl Service {
         let raft =
             Raft::start(options, peers, replicated.clone(), forward_handler(seat.clone())).await?;
         let courier = Courier::start(raft.clone());
-        Ok(Arc::new(Self { cluster, id, raft, replicated, seat, courier }))
+        Ok(Arc::new(Self { cluster, id, raft, replicated, seat, courier, groups: Arc::default() }))
     }
 
     /// Leads whenever elected, until the replica has to stop; then returns the cause.
@@ -75,7 +78,7 @@ impl Service {
         tokio::select! {
             biased;
             cause = self.raft.failed() => cause,
-            cause = lead_when_elected(raft, replicated, self.seat.clone(), founding) => cause,
+            cause = lead_when_elected(raft, replicated, self.groups.clone(), self.seat.clone(), founding) => cause,
         }
     }
 
@@ -97,6 +100,11 @@ impl Service {
             silence: self.raft.since_leader_contact(),
             totals: applied.state.totals(),
         }
+    }
+
+    /// A user, with the groups that this replica knows it to have.
+    pub async fn caller(&self, user: &Name) -> Caller {
+        self.groups.caller(user, &self.replicated).await
     }
 
     pub fn standing(&self) -> watch::Receiver<Standing> {

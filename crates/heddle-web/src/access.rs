@@ -7,11 +7,12 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
 use heddle_core::bounds::quote;
 use heddle_core::config::Caller;
 use heddle_core::model::App;
 use heddle_core::{Refusal, State};
-use heddle_rm::{Principal, caller_named};
+use heddle_rm::Principal;
 use heddle_trust::Role;
 
 use crate::door::{Door, Setup};
@@ -24,17 +25,20 @@ pub(crate) const NOBODY: &str = "dr.who";
 /// Marks what the application proxy sends, since an AM can name a replica as its own address.
 pub(crate) const VIA_PROXY: &str = "1.1 heddle-proxy";
 
+const COOKIE: &str = "hadoop.auth=";
+
 /// What a request shows of its sender.
 struct Visitor {
     peer: Peer,
-    /// Stock's `user.name`.
+    /// Stock's `user.name`, or the cookie that stands for it.
     claimed: Option<String>,
     headers: HeaderMap,
 }
 
 impl Visitor {
     fn of(parts: &Parts) -> Self {
-        let claimed = Params::of(&parts.uri).get("user.name").map(String::from);
+        let named = Params::of(&parts.uri).get("user.name").map(String::from);
+        let claimed = named.or_else(|| name_in_cookie(&parts.headers));
         Self { peer: Peer::of(parts).clone(), claimed, headers: parts.headers.clone() }
     }
 
@@ -102,6 +106,24 @@ impl Visitor {
     }
 }
 
+/// Hadoop's Java clients give their name once, with `OPTIONS`, and after that only this cookie. Like
+/// the name itself it proves nothing, so it is not signed.
+pub(crate) async fn greet(params: Params) -> impl IntoResponse {
+    let cookie = params.get("user.name").map(|name| {
+        let name = String::from_iter(form_urlencoded::byte_serialize(name.as_bytes()));
+        [(header::SET_COOKIE, format!("{COOKIE}\"u={name}\"; Path=/ws; HttpOnly"))]
+    });
+    (cookie, ())
+}
+
+fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let cookie =
+        lines.flat_map(|line| line.split(';')).find_map(|it| it.trim().strip_prefix(COOKIE))?;
+    let mut fields = form_urlencoded::parse(cookie.trim_matches('"').as_bytes());
+    fields.find(|(key, name)| key == "u" && !name.is_empty()).map(|(_, name)| name.into())
+}
+
 /// Someone who may read.
 pub(crate) struct Reader {
     /// `None` for an administrator's certificate.
@@ -137,7 +159,7 @@ impl FromRequestParts<Arc<Door>> for Reader {
         }
         let mut viewer = visitor.caller(&principal)?;
         if door.service.glance(|state| state.settings().acls_enabled) {
-            viewer = caller_named(viewer.user).await;
+            viewer = door.service.caller(&viewer.user).await;
         }
         Ok(Self { viewer: Some(viewer) })
     }
@@ -157,7 +179,7 @@ impl Writer {
         if let Principal::Holder(identity) = &self.principal {
             return Ok(identity.to_string());
         }
-        let caller = caller_named(self.caller.user.clone()).await;
+        let caller = door.service.caller(&self.caller.user).await;
         let is_listed = door.read(|state| Ok(state.settings().admin_acl.allows(&caller))).await?;
         if !is_listed && door.setup.owner.as_deref() != Some(&caller.user) {
             let why = format!("user {} is not in yarn.admin.acl", quote(&caller.user));

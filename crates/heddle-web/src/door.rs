@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heddle_core::model::App;
+use heddle_core::model::{App, AppState};
 use heddle_core::{Refusal, State};
 use heddle_hadoop::Site;
 use heddle_rm::{Error, Freshness, Service};
@@ -69,9 +69,12 @@ impl Door {
 
     /// Where an application's own pages are, if it has any. Never a URL that runs a script.
     pub(crate) fn tracking_url(&self, app: &App) -> Option<String> {
+        if matches!(app.state(), AppState::Failed | AppState::Killed) {
+            return None;
+        }
         let own = Some(&app.attempt.tracking_url).filter(|url| !["", "N/A"].contains(&&***url))?;
         match &self.setup.site {
-            Some(site) => Some(site.tracking_url(app.id)),
+            Some(site) => Some(site.tracking_url(app)),
             None => {
                 ["http://", "https://"].iter().any(|it| own.starts_with(it)).then(|| own.clone())
             }

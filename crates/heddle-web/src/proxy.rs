@@ -45,7 +45,9 @@ struct Proxy {
 enum Destination {
     Running(String),
     History(String),
-    /// There is no page, so this text stands in.
+    /// It has ended, and left no page of its own.
+    Console,
+    /// There is no page yet, so this text stands in.
     Nowhere(String),
 }
 
@@ -84,6 +86,9 @@ async fn visit(
     let (url, is_running) = match found.map_err(failed(StatusCode::NOT_FOUND))? {
         Destination::Running(url) => (url, true),
         Destination::History(url) => (url, false),
+        Destination::Console => {
+            return Ok(Redirect::temporary(&format!("/cluster/app/{app}")).into_response());
+        }
         Destination::Nowhere(text) => {
             return Ok(([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response());
         }
@@ -106,6 +111,7 @@ fn destination(state: &heddle_core::State, id: AppId) -> Result<Destination, Ref
     Ok(match (app.state(), url) {
         (AppState::Running, Some(url)) => Destination::Running(url),
         (AppState::Finished, Some(url)) => Destination::History(url),
+        _ if app.ending.is_some() => Destination::Console,
         (app_state, _) => {
             let why = state.may_view(app, &Caller::named(NOBODY)).then(|| state.diagnostics(app));
             let app_state = format!("{app_state:?}").to_uppercase();

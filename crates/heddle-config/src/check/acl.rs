@@ -12,7 +12,7 @@ pub fn parse(text: &str) -> Acl {
     from_lists(users, groups)
 }
 
-fn from_lists(users: &str, groups: &str) -> Acl {
+pub(super) fn from_lists(users: &str, groups: &str) -> Acl {
     if users.trim() == "*" || groups.trim() == "*" {
         return Acl::Everyone;
     }

@@ -19,6 +19,7 @@ mod resources;
 pub(crate) mod settings;
 mod tree;
 mod unread;
+mod users;
 pub(crate) mod values;
 pub(crate) mod variables;
 
@@ -30,6 +31,7 @@ use heddle_core::{Partition, ResourceTypes};
 use crate::Finding;
 pub use acl::parse as parse_acl;
 use reader::Reader;
+pub use users::{GROUP_KEYS, PROXY_PREFIXES};
 
 /// The running cluster that a new configuration would replace.
 #[derive(Clone, Copy, Debug)]

@@ -39,7 +39,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The value with its variables filled in and its spaces kept.
-    pub(super) fn text(&self, key: &str) -> Option<String> {
+    pub(crate) fn text(&self, key: &str) -> Option<String> {
         if !key.strip_prefix(keys::SCHEDULER).is_some_and(|rest| rest.starts_with("root.")) {
             self.sought.borrow_mut().insert(key.into());
         }

@@ -8,7 +8,7 @@ use heddle_core::{Calculator, Fraction, Name, ResourceTypes};
 use super::keys::{self, scheduler};
 use super::reader::Reader;
 use super::values::{self, Invalid};
-use super::{acl, mappings, resources};
+use super::{acl, mappings, resources, users};
 
 fn manager(name: &str) -> String {
     format!("yarn.resourcemanager.{name}")
@@ -21,6 +21,8 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
     resources::declare_types(reader, &mut resource_types);
     let (minimum_allocation, maximum_allocation) = resources::read_limits(reader, &resource_types);
     let count = |key: &str, default| reader.get(key, values::count).unwrap_or(default);
+    let attempts = |name| reader.get(&manager(name), values::positive);
+    let max_attempts = attempts("am.max-attempts").unwrap_or(stock.max_attempts);
     Settings {
         workers: reader.get(keys::WORKERS, workers).unwrap_or(stock.workers),
         resource_types,
@@ -32,9 +34,8 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
         timers: timers(reader, stock.timers),
         preemption: preemption(reader),
         am_blacklist_threshold: am_blacklist_threshold(reader),
-        max_attempts: reader
-            .get(&manager("am.max-attempts"), values::positive)
-            .unwrap_or(stock.max_attempts),
+        max_attempts,
+        most_attempts: attempts("am.global.max-attempts").unwrap_or(max_attempts),
         max_applications: count(&scheduler("maximum-applications"), stock.max_applications),
         max_completed_applications: count(
             &manager("max-completed-applications"),
@@ -57,7 +58,16 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
             &scheduler("reservations-continue-look-all-nodes"),
             stock.reservations_look_elsewhere,
         ),
+        users: users::read(reader, stock.users),
+        log_aggregation_ms: log_aggregation(reader),
     }
+}
+
+/// Hadoop takes a time below 1 for its default.
+fn log_aggregation(reader: &Reader) -> Option<u64> {
+    let allowed_ms = reader.get("yarn.log-aggregation-status.time-out.ms", values::optional::<u64>);
+    let allowed_ms = allowed_ms.flatten().filter(|ms| *ms > 0).unwrap_or(600_000);
+    reader.flag("yarn.log-aggregation-enable", false).then_some(allowed_ms)
 }
 
 /// Ignoring the key would leave open a cluster that its operator believes is closed.

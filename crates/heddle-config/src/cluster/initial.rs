@@ -1,13 +1,15 @@
 //! The `[initial]` table: what a cluster is founded with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use heddle_core::config::{Config, Source};
 use heddle_core::{Label, NodeTarget, Partition, Rule, bounds};
 
-use super::schema::{InitialTable, RuleTable};
+use super::schema::{self, InitialTable, LabelsDocument, RuleTable};
 use super::{ClusterFile, Origin, name_error};
 use crate::check::{check_new_cluster, keys};
+use crate::file::read_text;
 use crate::finding::some_of;
 use crate::{FileError, Finding, default_queues, parse_label, read_xml, site};
 
@@ -51,14 +53,29 @@ impl ClusterFile {
 }
 
 #[derive(Default)]
-struct Labelling {
-    labels: Vec<Label>,
-    mappings: BTreeMap<NodeTarget, Partition>,
-    rules: Vec<Rule>,
+pub(crate) struct Labelling {
+    pub labels: Vec<Label>,
+    pub mappings: BTreeMap<NodeTarget, Partition>,
+    pub rules: Vec<Rule>,
     errors: Vec<Finding>,
 }
 
 impl Labelling {
+    /// From a file that has only an `[initial]` table, and in it only labels, mappings and rules.
+    pub(crate) fn from_file(path: &Path) -> Result<Self, FileError> {
+        let LabelsDocument { initial } = schema::parse(path, &read_text(path)?)?;
+        let mut labelling = Self::default();
+        labelling.read(&initial);
+        if initial.queues.is_some() || !initial.settings.is_empty() {
+            let fix = "keep those in Hadoop's files";
+            labelling.errors.push(Finding::new("initial", None, "has queues or settings", fix));
+        }
+        match labelling.errors.is_empty() {
+            true => Ok(labelling),
+            false => Err(FileError::Invalid { path: path.into(), errors: labelling.errors }),
+        }
+    }
+
     fn read(&mut self, table: &InitialTable) {
         let sizes = [
             ("initial.labels", table.labels.len(), bounds::LABELS),

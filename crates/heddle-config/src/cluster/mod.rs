@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 pub use initial::Initial;
+pub(crate) use initial::Labelling;
 
 pub(crate) use replicas::{directory_identity, split_address};
 
@@ -65,7 +66,7 @@ impl ClusterFile {
         if path.is_dir() {
             return site::cluster(path);
         }
-        let document = schema::parse(path, &read_text(path)?)?;
+        let document: schema::Document = schema::parse(path, &read_text(path)?)?;
         let absolute = std::path::absolute(path)
             .map_err(|cause| FileError::Unreadable { path: path.into(), cause })?;
         let directory = absolute.parent().unwrap_or(&absolute);

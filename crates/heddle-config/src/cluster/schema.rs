@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use heddle_core::bounds::quote;
 use heddle_core::config::Properties;
-use serde::de::Error as _;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use toml::{Spanned, Table, Value};
 
@@ -26,6 +26,12 @@ pub(super) struct Document {
     #[serde(default)]
     pub raft: RaftTuning,
     #[serde(default)]
+    pub initial: InitialTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LabelsDocument {
     pub initial: InitialTable,
 }
 
@@ -63,7 +69,7 @@ pub(crate) struct RuleTable {
     pub label: String,
 }
 
-pub(super) fn parse(path: &Path, text: &str) -> Result<Document, FileError> {
+pub(super) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, FileError> {
     let malformed = |offset, problem| FileError::Malformed {
         path: path.into(),
         line: line_at(text, offset),

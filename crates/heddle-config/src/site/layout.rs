@@ -12,6 +12,7 @@ use crate::{ClusterFile, RaftTuning, Replica};
 
 pub(super) const HA_ID: &str = "yarn.resourcemanager.ha.id";
 const REPLICA_IDS: &str = "yarn.resourcemanager.ha.rm-ids";
+const EXTRA_IDS: &str = "heddle.extra-replicas";
 
 /// Stock's name for a cluster without an id.
 const DEFAULT_NAME: &str = "yarn_cluster";
@@ -22,6 +23,7 @@ const WEB_PROXY_PORT: u16 = 9099;
 pub(super) struct Layout {
     pub cluster: ClusterFile,
     pub ha_id: Option<String>,
+    pub extra_ids: Vec<String>,
     pub bind_host: Option<String>,
     pub web_proxy: Option<String>,
     pub addresses: Vec<YarnAddresses>,
@@ -31,7 +33,12 @@ impl Layout {
     pub(super) fn read(keys: &Keys) -> Self {
         unsupported::refuse(keys);
         let is_ha = keys.get(&manager("ha.enabled"), strict_flag).unwrap_or(false);
-        let ids = if is_ha { replica_ids(keys) } else { vec![LONE_ID.into()] };
+        let extra_ids: Vec<_> = keys.get(EXTRA_IDS, names).unwrap_or_default();
+        if !is_ha && !extra_ids.is_empty() {
+            let fix = format!("turn on {}, or remove it", manager("ha.enabled"));
+            keys.reader.error(EXTRA_IDS, "needs HA, or clients could use only one replica", fix);
+        }
+        let ids = if is_ha { replica_ids(keys, &extra_ids) } else { vec![LONE_ID.into()] };
         let ha_id = is_ha.then(|| keys.get(HA_ID, |text| one_of(&ids, text))).flatten();
         let listeners = AddressBook::new(keys, is_ha).read(&ids);
 
@@ -51,7 +58,7 @@ impl Layout {
             .map(|address| address.to_string())
             .filter(|proxy| addresses.iter().all(|replica| replica.web != *proxy));
         let bind_host = keys.get(&manager("bind-host"), addresses::host);
-        Self { cluster, ha_id, bind_host, web_proxy, addresses }
+        Self { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses }
     }
 }
 
@@ -73,17 +80,23 @@ fn one_of(ids: &[String], text: &str) -> Result<String, Invalid> {
     })
 }
 
-fn replica_ids(keys: &Keys) -> Vec<String> {
-    let read = keys.get(REPLICA_IDS, |text| values::list(text).map(name).collect());
-    let ids: Vec<String> = read.unwrap_or_default();
+fn names(text: &str) -> Result<Vec<String>, Invalid> {
+    values::list(text).map(name).collect()
+}
+
+fn replica_ids(keys: &Keys, extra: &[String]) -> Vec<String> {
+    let listed = keys.get(REPLICA_IDS, names).unwrap_or_default();
+    let ids = [&listed, extra].concat();
     let fix = "list three replicas, as in rm1,rm2,rm3";
-    if ids.is_empty() && !keys.reader.is_refused(REPLICA_IDS) {
+    if listed.is_empty() && !keys.reader.is_refused(REPLICA_IDS) {
         keys.reader.error(REPLICA_IDS, "names no replica, though HA is on", fix);
     } else if ids.iter().collect::<BTreeSet<_>>().len() < ids.len() {
-        keys.reader.error(REPLICA_IDS, "names a replica twice", fix);
+        let key = if extra.is_empty() { REPLICA_IDS } else { EXTRA_IDS };
+        keys.reader.error(key, "names a replica twice", fix);
         return Vec::new();
     } else if ids.len() == 2 {
         // Two are usual with stock YARN, whose quorum is ZooKeeper's.
+        let fix = format!("name a third in {EXTRA_IDS}, which clients need not know");
         keys.reader.warn(REPLICA_IDS, "two replicas stop when either of them fails", fix);
     }
     ids

@@ -8,6 +8,7 @@ mod folder;
 mod hosts;
 mod keys;
 mod layout;
+mod preflight;
 mod source;
 mod topology;
 mod unsupported;
@@ -15,10 +16,12 @@ mod unsupported;
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::path::{Path, PathBuf};
 
-use heddle_core::config::Source;
+use heddle_core::config::{Properties, Source};
 use heddle_core::yarn::HostLists;
 
 pub use addresses::YarnAddresses;
+pub use preflight::Preflight;
+pub use source::LABELS_FILE;
 pub use topology::Topology;
 
 pub(crate) use source::initial;
@@ -34,6 +37,8 @@ pub struct HadoopSite {
     pub cluster: ClusterFile,
     /// One of the replicas. Always `None` while HA is off.
     pub ha_id: Option<String>,
+    /// The replicas that clients do not know of.
+    pub extra_ids: Vec<String>,
     /// The host to listen on, in place of the one in each address.
     pub bind_host: Option<String>,
     /// `host:port` of a web proxy that runs apart from the replicas.
@@ -51,8 +56,17 @@ impl HadoopSite {
         let folder = Folder::read(dir)?;
         let (layout, topology) =
             folder.with_keys(|keys| (Layout::read(keys), topology::read(keys)))?;
-        let Layout { cluster, ha_id, bind_host, web_proxy, addresses } = layout;
-        Ok(Self { cluster, ha_id, bind_host, web_proxy, dir: folder.dir, addresses, topology })
+        let Layout { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses } = layout;
+        Ok(Self {
+            cluster,
+            ha_id,
+            extra_ids,
+            bind_host,
+            web_proxy,
+            dir: folder.dir,
+            addresses,
+            topology,
+        })
     }
 
     /// `ha.id`, or else the one replica whose address is this machine's.
@@ -83,6 +97,15 @@ impl HadoopSite {
     /// The queues and settings as the folder has them now, without other programs' keys.
     pub fn source(&self) -> Result<Source, FileError> {
         source::reread(&self.dir)
+    }
+
+    /// Some of the settings as the folder has them now, with their variables filled in.
+    pub fn settings(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Properties, FileError> {
+        let folder = Folder::read(&self.dir)?;
+        let wanted = folder.properties.keys().filter(|key| is_wanted(key));
+        folder.with_keys(|keys| {
+            wanted.filter_map(|key| Some((key.clone(), keys.reader.text(key)?))).collect()
+        })
     }
 
     /// The include and exclude files as they are now.

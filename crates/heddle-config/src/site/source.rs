@@ -6,14 +6,18 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use heddle_core::Label;
 use heddle_core::config::{Properties, Source};
 
 use super::folder::{Folder, is_present, outside_variables};
 use super::layout::Layout;
 use super::{hosts, topology, unsupported};
 use crate::check::keys::{self, RESOURCE_TYPES, SCHEDULER, WORKERS};
-use crate::check::{keys_read, variables};
-use crate::{FileError, Finding, Initial, PropertyFile, check, read_xml};
+use crate::check::{check_new_cluster, keys_read, variables};
+use crate::cluster::Labelling;
+use crate::{FileError, Finding, Initial, PropertyFile, Report, check, read_xml};
+
+pub const LABELS_FILE: &str = "heddle-labels.toml";
 
 pub(super) fn reread(dir: &Path) -> Result<Source, FileError> {
     let folder = Folder::read(dir)?;
@@ -23,7 +27,6 @@ pub(super) fn reread(dir: &Path) -> Result<Source, FileError> {
     Ok(keep_only(whole, &wanted))
 }
 
-/// A cluster of NodeManagers starts without labels, as stock's does.
 pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     let folder = Folder::read(dir)?;
     let site = folder.keys();
@@ -43,7 +46,8 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     };
     warnings.extend(file_warnings.into_iter().filter(concerns_heddle));
 
-    let report = check(whole, None);
+    let Labelling { labels, mappings, rules, .. } = first_labels(&folder)?;
+    let report = check_with(whole, &labels);
     let Some(mut config) = report.config else {
         return Err(FileError::Invalid { path: folder.dir, errors: report.errors });
     };
@@ -56,11 +60,25 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     });
     let unseen: Vec<_> = from_validator.filter(|warning| !warnings.contains(warning)).collect();
     warnings.extend(unseen);
-    Ok(Initial { config, warnings, labels: Vec::new(), mappings: Vec::new(), rules: Vec::new() })
+    Ok(Initial { config, warnings, labels, mappings: mappings.into_iter().collect(), rules })
+}
+
+/// What `heddle label import --save` has left in the folder, if anything.
+pub(super) fn first_labels(folder: &Folder) -> Result<Labelling, FileError> {
+    let path = folder.dir.join(LABELS_FILE);
+    if is_present(&path) { Labelling::from_file(&path) } else { Ok(Labelling::default()) }
+}
+
+/// A folder without labels may name any, since `yarn rmadmin` adds them once the cluster runs.
+pub(super) fn check_with(whole: Source, labels: &[Label]) -> Report {
+    match &Vec::from_iter(labels.iter().map(|label| label.name.clone()))[..] {
+        [] => check(whole, None),
+        names => check_new_cluster(whole, names),
+    }
 }
 
 /// Every key of the folder, and the warnings about its files.
-fn whole_source(folder: &Folder) -> Result<(Source, Vec<Finding>), FileError> {
+pub(super) fn whole_source(folder: &Folder) -> Result<(Source, Vec<Finding>), FileError> {
     let path = folder.dir.join("capacity-scheduler.xml");
     let site_has_queues = folder.properties.contains_key(&keys::queue("root", "queues"));
     let PropertyFile { properties: mut queues, warnings } = if is_present(&path) || !site_has_queues

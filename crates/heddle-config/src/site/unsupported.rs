@@ -93,23 +93,13 @@ fn refuse_timeline_v2(keys: &Keys) {
     }
 }
 
-/// HDFS reads these keys too, so they are refused only where ACLs depend on them.
+/// HDFS reads this key too, so it is refused only where ACLs depend on it.
 fn refuse_foreign_groups(keys: &Keys) {
-    if !keys.reader.flag("yarn.acl.enable", false) {
-        return;
-    }
-    let refuse = |key| {
-        let fix = "define the groups on the replicas' hosts, and remove it there";
-        keys.reader.error(key, "Heddle takes groups from the operating system alone", fix);
-    };
-    let class = "hadoop.security.group.mapping";
-    if keys.text(class).is_some_and(|class| !class.contains("BasedUnixGroupsMapping")) {
-        refuse(class);
-    }
-    // Entries such as stock's own `dr.who=;` give no groups.
-    let overrides = "hadoop.user.group.static.mapping.overrides";
-    let grants = |entry: &str| entry.split_once('=').is_some_and(|(_, g)| !g.trim().is_empty());
-    if keys.text(overrides).is_some_and(|text| text.split(';').any(grants)) {
-        refuse(overrides);
+    let key = "hadoop.security.group.mapping";
+    if keys.reader.flag("yarn.acl.enable", false)
+        && keys.text(key).is_some_and(|class| !class.contains("BasedUnixGroupsMapping"))
+    {
+        let fix = "give the replicas' hosts the groups, as sssd does, and remove it there";
+        keys.reader.error(key, "Heddle takes groups from the operating system", fix);
     }
 }

@@ -136,7 +136,6 @@ fn a_faulty_layout_is_refused_by_key() {
 fn everything_that_cannot_be_honoured_is_refused_at_once() {
     let core = "hadoop.security.authentication=kerberos hadoop.security.authorization=true \
         hadoop.rpc.protection=privacy hadoop.security.group.mapping=LdapGroupsMapping \
-        hadoop.user.group.static.mapping.overrides=ann=ops; \
         net.topology.node.switch.mapping.impl=com.example.Racks";
     let yarn = "rm.scheduler.class=FairScheduler yarn.federation.enabled=TRUE \
         yarn.timeline-service.version=2.0f yarn.http.policy=HTTPS_ONLY \

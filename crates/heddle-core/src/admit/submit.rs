@@ -61,7 +61,9 @@ impl State {
             am_charge: master.as_ref().map_or(settings.minimum_allocation, |m| m.ask.size),
             // Nobody could start an unmanaged AM a second time.
             max_attempts: match master {
-                Some(_) => submission.max_attempts.unwrap_or(u32::MAX).min(settings.max_attempts),
+                Some(_) => submission
+                    .max_attempts
+                    .map_or(settings.max_attempts, |it| it.min(settings.most_attempts)),
                 None => 1,
             },
             master,

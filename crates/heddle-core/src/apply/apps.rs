@@ -9,8 +9,9 @@ use crate::books::Sign;
 use crate::command::Seat;
 use crate::model::{
     App, AppSpec, AppState, AskKey, Attempt, Container, Containers, Ending, Exit, FinalStatus,
-    Mailbox, Phase, exit_status,
+    Mailbox, Phase, Preempted, exit_status,
 };
+use crate::yarn::Aggregation;
 use crate::{AppId, AttemptId, Name, QueueIx, Refusal, Resources, State, Table, bounds};
 
 impl State {
@@ -54,12 +55,14 @@ impl State {
             submitted_ms: self.stored.now_ms,
             ending: None,
             earlier_attempts: Vec::new(),
-            failed_attempts: 0,
+            failures_ms: Vec::new(),
             am_blacklist: BTreeSet::new(),
             containers: Containers::default(),
             labels: Vec::new(),
             visited: Table::default(),
             spent: Resources::ZERO,
+            preempted: Preempted::default(),
+            logs: Aggregation::default(),
             leaf,
             used: BTreeMap::new(),
             outstanding: 0,
@@ -124,8 +127,7 @@ impl State {
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
         self.books.post_standing(app, Sign::Minus);
         app.attempt.record.finished_ms = Some(self.stored.now_ms);
-        app.attempt.record.diagnostics =
-            bounds::head(diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into();
+        app.attempt.record.diagnostics = bounds::ends(diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES);
         self.changes.demand.insert(id);
         self.changes.news.insert(id);
         self.changes.leaves.insert(app.leaf);
@@ -147,8 +149,12 @@ impl State {
     pub(super) fn fail_attempt(&mut self, attempt: AttemptId, why: String, counts: bool) {
         let Ok(app) = self.live_attempt(attempt) else { return };
         let (id, spec) = (app.id, app.spec.clone());
-        let failed = app.failed_attempts.saturating_add(counts.into());
-        if failed >= spec.max_attempts {
+        let (now_ms, mut failures_ms) = (self.stored.now_ms, app.failures_ms.clone());
+        if let Some(validity_ms) = spec.yarn.as_ref().and_then(|yarn| yarn.failure_validity_ms) {
+            failures_ms.retain(|at_ms| now_ms.saturating_sub(*at_ms) <= validity_ms);
+        }
+        failures_ms.extend(counts.then_some(now_ms));
+        if failures_ms.len() >= spec.max_attempts as usize {
             let diagnostics = format!("Attempt {} was the last, and {why}", attempt.number);
             return self.end_app(id, AppState::Failed, FinalStatus::Failed, diagnostics);
         }
@@ -157,7 +163,7 @@ impl State {
             |c: &Container| spec.keep_containers && !c.is_master() && c.phase == Phase::Running;
         self.close_attempt(id, &format!("The attempt failed because {why}"), keep);
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
-        app.failed_attempts = failed;
+        app.failures_ms = failures_ms;
         let next = id.attempt(attempt.number.saturating_add(1));
         let ended =
             std::mem::replace(&mut app.attempt, new_attempt(next, &spec, self.stored.now_ms));
@@ -193,12 +199,17 @@ impl State {
         // Keep only what reports show.
         app.attempt.mailbox = Mailbox::default();
         app.attempt.blacklist.clear();
+        if self.settings().log_aggregation_ms.is_some() {
+            app.logs.awaited = app.visited.keys().copied().collect();
+        }
         self.order_cleanup(id, std::mem::take(&mut app.visited).keys().copied());
         app.leaf = QueueIx::default();
         if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
             master.launch = Bytes::new();
         }
-        self.stored.finished.insert(id, app.into());
+        let app = Arc::<App>::from(app);
+        self.changes.ended.push(app.clone());
+        self.stored.finished.insert(id, app);
         self.stored.finish_order.push_back(id);
         self.forget_old_apps();
     }

@@ -68,7 +68,11 @@ impl State {
     }
 
     fn preempt(&mut self, container: ContainerId) {
-        if self.live_app(container.app()).is_some_and(|app| app.doomed.contains(&container)) {
+        if let Some(app) = self.stored.apps.get_mut(&container.app())
+            && app.doomed.contains(&container)
+            && let Some(victim) = app.containers.get(&container)
+        {
+            app.preempted.add(victim, self.stored.now_ms);
             let diagnostics = "Container preempted by scheduler".into();
             self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
         }

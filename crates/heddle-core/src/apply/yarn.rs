@@ -1,11 +1,14 @@
 //! NodeManagers, their host lists and the token keys.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::command::NodeReport;
 use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
 use crate::yarn::{HostLists, Manager, ManagerSpec, YarnCommand};
-use crate::{AppId, ContainerId, NamedResources, NodeId, NodeTarget, Refusal, State, bounds};
+use crate::{
+    AppId, ContainerId, NamedResources, NodeId, NodeTarget, Refusal, State, Stored, bounds,
+};
 
 impl State {
     pub(super) fn execute_yarn(&mut self, command: YarnCommand) -> Result<(), Refusal> {
@@ -33,6 +36,16 @@ impl State {
                     self.set_host_lists(lists);
                 }
             }
+            YarnCommand::ReportLogs { node, reports } => {
+                for (id, news) in reports {
+                    let Stored { apps, finished, .. } = &mut self.stored;
+                    let live = apps.get_mut(&id).map(Box::as_mut);
+                    if let Some(app) = live.or_else(|| finished.get_mut(&id).map(Arc::make_mut)) {
+                        app.logs.record(node, news);
+                    }
+                }
+            }
+            YarnCommand::ForgetGroups => self.stored.yarn.groups_epoch += 1,
         }
         Ok(())
     }

@@ -6,6 +6,7 @@
 mod acl;
 mod queue;
 mod settings;
+mod users;
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub use queue::{
     QueueConfig, QueueOrder,
 };
 pub use settings::{LabelSettings, Locality, Preemption, Settings, Timers, Workers};
+pub use users::{ProxyRule, UserSettings};
 
 pub type Properties = BTreeMap<String, String>;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Acl, QueueMapping};
+use super::{Acl, QueueMapping, UserSettings};
 use crate::{Calculator, Fraction, LabelExpr, Name, ResourceTypes, Resources};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,9 @@ pub struct Settings {
     /// The share of an AM's applicable nodes at which its blacklist is lifted; `None` while AM
     /// blacklisting is off.
     pub am_blacklist_threshold: Option<Fraction>,
+    /// For an application that asks for no number, and the most for one that does.
     pub max_attempts: u32,
+    pub most_attempts: u32,
     pub max_applications: u32,
     pub max_completed_applications: u32,
     pub max_app_priority: i32,
@@ -39,6 +41,10 @@ pub struct Settings {
     pub mappings_override: bool,
     /// `reservations-continue-look-all-nodes`.
     pub reservations_look_elsewhere: bool,
+    pub users: UserSettings,
+    /// How long after an application's end its nodes may take to aggregate its logs; `None` while
+    /// aggregation is off.
+    pub log_aggregation_ms: Option<u64>,
 }
 
 /// A cluster has one kind, since neither could run the other's launch contexts.
@@ -140,6 +146,7 @@ impl Default for Settings {
             preemption: None,
             am_blacklist_threshold: None,
             max_attempts: 2,
+            most_attempts: 2,
             max_applications: 10_000,
             max_completed_applications: 1_000,
             max_app_priority: 0,
@@ -151,6 +158,8 @@ impl Default for Settings {
             queue_mappings: Vec::new(),
             mappings_override: false,
             reservations_look_elsewhere: true,
+            users: UserSettings::default(),
+            log_aggregation_ms: None,
         }
     }
 }

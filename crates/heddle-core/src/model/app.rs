@@ -5,7 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, Attempt, AttemptRecord, Container, Containers, NodeKey};
-use crate::yarn::YarnSpec;
+use crate::yarn::{Aggregation, YarnSpec};
 use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources, Table};
 
 /// The parts of a submission that never change, with every default filled in.
@@ -44,7 +44,8 @@ pub struct App {
     pub ending: Option<Ending>,
     pub attempt: Attempt,
     pub earlier_attempts: Vec<AttemptRecord>,
-    pub(crate) failed_attempts: u32,
+    /// When each attempt that still counts against `max_attempts` failed.
+    pub(crate) failures_ms: Vec<u64>,
     /// Hosts on which its AM has failed.
     pub am_blacklist: BTreeSet<Name>,
     pub containers: Containers,
@@ -54,6 +55,8 @@ pub struct App {
     pub(crate) visited: Table<NodeKey, ()>,
     /// Resource-milliseconds of its ended containers.
     pub(crate) spent: Resources,
+    pub preempted: Preempted,
+    pub(crate) logs: Aggregation,
 
     #[serde(skip)]
     pub(crate) leaf: QueueIx,
@@ -68,6 +71,29 @@ pub struct App {
     /// Its containers that some reservation is going to preempt.
     #[serde(skip)]
     pub(crate) doomed: BTreeSet<ContainerId>,
+}
+
+/// What an application has lost to preemption, in all its attempts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Preempted {
+    pub tasks: u64,
+    pub masters: u64,
+    /// The sum of their sizes.
+    pub resources: Resources,
+    resource_ms: Resources,
+}
+
+impl Preempted {
+    pub(crate) fn add(&mut self, container: &Container, now_ms: u64) {
+        *if container.is_master() { &mut self.masters } else { &mut self.tasks } += 1;
+        self.resources += container.size();
+        self.resource_ms += container.size().times(now_ms.saturating_sub(container.granted_ms));
+    }
+
+    /// The part of [`App::resource_seconds`] that went into those containers.
+    pub fn resource_seconds(&self) -> Resources {
+        self.resource_ms.map(|resource_ms| resource_ms / 1000)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub struct Exit {
 impl Exit {
     /// With no more diagnostics than the state keeps.
     pub(crate) fn clipped(&self) -> Self {
-        let diagnostics = bounds::head(&self.diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES).into();
+        let diagnostics = bounds::ends(&self.diagnostics, bounds::EXIT_DIAGNOSTICS_BYTES);
         Self { diagnostics, ..*self }
     }
 }

@@ -12,7 +12,7 @@ mod node;
 mod tenants;
 
 pub(crate) use app::LabelUse;
-pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec};
+pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec, Preempted};
 pub use ask::{Ask, AskKey, Level, Place, is_rack};
 pub use attempt::{Attempt, AttemptRecord, Grant};
 pub(crate) use attempt::{Delivery, Mailbox};

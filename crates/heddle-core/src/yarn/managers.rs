@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Manager, YarnCommand};
+use super::{LogNews, Manager, YarnCommand};
 use crate::command::{Command, Proposal};
 use crate::model::{Departure, Exit, Node};
 use crate::request::Heartbeat;
@@ -23,6 +23,7 @@ pub struct ManagerBeat {
     /// `None` for no change.
     pub reported_label: Option<Partition>,
     pub attributes: Option<Attributes>,
+    pub logs: Vec<(AppId, LogNews)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +72,15 @@ impl State {
             let (cleaned, attributes) = (beat.response_id, attributes.cloned());
             let report = YarnCommand::ReportManager { node: node.key, cleaned, attributes };
             return Ok(Some(Command::Yarn(report).into()));
+        }
+        let is_news = |(app, news): &(AppId, LogNews)| {
+            self.app(*app).is_ok_and(|app| app.logs.is_news(node.key, *news))
+        };
+        let reports = Vec::from_iter(beat.logs.iter().copied().filter(is_news));
+        if !reports.is_empty() {
+            return Ok(Some(
+                Command::Yarn(YarnCommand::ReportLogs { node: node.key, reports }).into(),
+            ));
         }
         self.admit_heartbeat(&beat.as_from(node))
     }

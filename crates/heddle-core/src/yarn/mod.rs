@@ -3,6 +3,7 @@
 
 mod asks;
 mod keys;
+mod logs;
 mod managers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -12,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 pub use asks::AskEdit;
 pub use keys::{KeyKind, Keyring, MasterKey};
+pub(crate) use logs::Aggregation;
+pub use logs::{LogNews, LogStatus};
 pub use managers::{ManagerBeat, ManagerOrders};
 
 use crate::config::Acl;
@@ -26,6 +29,8 @@ pub(crate) struct YarnState {
     pub managers: Table<NodeKey, Manager>,
     /// `None` until they have first been read.
     pub host_lists: Option<HostLists>,
+    /// Advances whenever every replica is to forget the groups that it has looked up.
+    pub groups_epoch: u64,
 }
 
 /// What a submission through Hadoop's protocols has beyond a native one.
@@ -36,6 +41,8 @@ pub struct YarnSpec {
     pub modifiers: Acl,
     /// Goes into each of its container tokens, and only the Hadoop front door can read it.
     pub log_context: Option<Bytes>,
+    /// How long a failed attempt counts against it; `None` is for ever.
+    pub failure_validity_ms: Option<u64>,
 }
 
 impl YarnSpec {
@@ -119,6 +126,11 @@ pub enum YarnCommand {
         lists: HostLists,
         first: bool,
     },
+    ReportLogs {
+        node: NodeKey,
+        reports: Vec<(AppId, LogNews)>,
+    },
+    ForgetGroups,
 }
 
 impl State {
@@ -128,6 +140,10 @@ impl State {
 
     pub fn manager(&self, node: NodeKey) -> Option<&Manager> {
         self.stored.yarn.managers.get(&node)
+    }
+
+    pub fn groups_epoch(&self) -> u64 {
+        self.stored.yarn.groups_epoch
     }
 
     pub fn has_host_lists(&self) -> bool {

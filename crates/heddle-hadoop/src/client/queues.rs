@@ -39,7 +39,7 @@ impl Door {
         user: &Name,
         _: (),
     ) -> Answer<pb::GetQueueUserAclsInfoResponseProto> {
-        let caller = heddle_rm::caller_named(user.clone()).await;
+        let caller = self.service.caller(user).await;
         let queue_user_acls = self.read(|state| {
             let (queues, is_open) = (state.queues(), !state.settings().acls_enabled);
             let rights_in = |queue: &Queue| {

@@ -4,6 +4,7 @@
 
 use heddle_core::config::Caller;
 use heddle_core::model::{App, AppState, AttemptRecord, FinalStatus, Phase};
+use heddle_core::yarn::LogStatus;
 use heddle_core::{ContainerId, QueueIx, Resources, State};
 use heddle_rm::wall_ms;
 use heddle_yarn_proto as pb;
@@ -38,11 +39,12 @@ impl<'a> Reporter<'a> {
         pb::ApplicationReportProto {
             host,
             rpc_port,
-            tracking_url: Some(self.site.tracking_url(app.id)),
-            original_tracking_url: original_url(app, &app.attempt.record),
+            tracking_url: Some(self.site.tracking_url(app)),
+            original_tracking_url: Some(self.site.original_url(app, &app.attempt.record)),
             diagnostics: Some(app.ending.as_ref().map_or("", |it| &it.diagnostics).into()),
             progress: Some(f32::from(app.attempt.progress_percent) / 100.0),
             app_resource_usage: Some(self.usage(app)),
+            log_aggregation_status: Some(log_status(self.state, app).into()),
             ..public
         }
     }
@@ -112,23 +114,27 @@ impl<'a> Reporter<'a> {
         let used: Resources = app.containers.values().map(|container| container.size()).sum();
         let held: Resources = app.used.values().copied().sum();
         let percent_of = |queue| share_in_percent(state, app, queue);
-        let seconds = state.settings().resource_types.name(app.resource_seconds(self.now_ms));
-        let built_in = [("memory-mb", seconds.memory_mb), ("vcores", seconds.vcores)];
-        let named = seconds.named.iter().map(|(name, amount)| (name.as_str(), *amount));
-        let entry = |(key, amount): (&str, u64)| pb::StringLongMapProto {
-            key: key.into(),
-            value: amount.try_into().unwrap_or(i64::MAX),
+        let (seconds, lost) = (app.resource_seconds(self.now_ms), app.preempted.resource_seconds());
+        let by_name = |resources| {
+            let entry = |(key, amount): (&str, u64)| pb::StringLongMapProto {
+                key: key.into(),
+                value: amount.try_into().unwrap_or(i64::MAX),
+            };
+            state.settings().resource_types.each(resources).map(entry).collect()
         };
         pb::ApplicationResourceUsageReportProto {
             num_used_containers: int(app.containers.len()),
             used_resources: encode::resources(state, used),
             reserved_resources: encode::resources(state, held - used),
             needed_resources: encode::resources(state, held),
-            memory_seconds: long(seconds.memory_mb),
-            vcore_seconds: long(seconds.vcores),
+            memory_seconds: long(seconds.memory_mb()),
+            vcore_seconds: long(seconds.vcores()),
+            preempted_memory_seconds: long(lost.memory_mb()),
+            preempted_vcore_seconds: long(lost.vcores()),
             queue_usage_percentage: state.queues().at(&app.queue).map(|it| percent_of(it.ix)),
             cluster_usage_percentage: Some(percent_of(QueueIx::ROOT)),
-            application_resource_usage_map: built_in.into_iter().chain(named).map(entry).collect(),
+            application_resource_usage_map: by_name(seconds),
+            application_preempted_resource_usage_map: by_name(lost),
             ..Default::default()
         }
     }
@@ -143,8 +149,8 @@ impl<'a> Reporter<'a> {
             application_attempt_id: Some(encode::attempt(record.id)),
             host,
             rpc_port,
-            tracking_url: Some(self.site.tracking_url(app.id)),
-            original_tracking_url: original_url(app, record),
+            tracking_url: Some(self.site.tracking_url(app)),
+            original_tracking_url: Some(self.site.original_url(app, record)),
             diagnostics: Some(record.diagnostics.clone()),
             yarn_application_attempt_state: Some(attempt_state(app, record).into()),
             am_container_id: record.master.as_ref().map(|(id, _)| encode::container(*id)),
@@ -198,6 +204,19 @@ pub fn attempt_state(app: &App, record: &AttemptRecord) -> pb::YarnApplicationAt
     }
 }
 
+pub fn log_status(state: &State, app: &App) -> pb::LogAggregationStatusProto {
+    use pb::LogAggregationStatusProto as Stock;
+    match state.log_status(app, wall_ms()) {
+        LogStatus::Disabled => Stock::LogDisabled,
+        LogStatus::NotStarted => Stock::LogNotStart,
+        LogStatus::Running => Stock::LogRunning,
+        LogStatus::RunningWithFailure => Stock::LogRunningWithFailure,
+        LogStatus::Succeeded => Stock::LogSucceeded,
+        LogStatus::Failed => Stock::LogFailed,
+        LogStatus::TimedOut => Stock::LogTimeOut,
+    }
+}
+
 pub fn lifetime(app: &App, now_ms: u64) -> pb::ApplicationTimeoutProto {
     let ends_ms = app.spec.lifetime_ms.map(|lifetime| app.submitted_ms.saturating_add(lifetime));
     let now_ms = if app.ending.is_some() { u64::MAX } else { now_ms };
@@ -221,9 +240,4 @@ fn rpc_address(app: &App, record: &AttemptRecord) -> (Option<String>, Option<i32
     let rpc = app.attempt.rpc.as_ref().filter(|_| record.id == app.attempt.id());
     let port = rpc.map(|rpc| rpc.port).filter(|port| *port != 0);
     (Some(rpc.map_or(ABSENT, |rpc| &rpc.host).into()), Some(port.map_or(-1, Into::into)))
-}
-
-fn original_url(app: &App, record: &AttemptRecord) -> Option<String> {
-    let url = Some(&app.attempt.tracking_url).filter(|_| record.id == app.attempt.id());
-    Some(url.filter(|url| !url.is_empty()).map_or(ABSENT, String::as_str).into())
 }

@@ -24,6 +24,8 @@ pub fn read(
     };
     let lifetime = context.application_timeouts.last().map(|it| it.timeout());
     let lifetime_s = lifetime.and_then(|seconds| u64::try_from(seconds).ok()).filter(|s| *s > 0);
+    let validity_ms = context.attempt_failures_validity_interval().try_into().ok();
+    let failure_validity_ms = validity_ms.filter(|ms| *ms > 0);
     let tags = context.application_tags.iter().filter(|tag| !tag.is_empty());
     Ok(Submission {
         app: decode::app(&context.application_id)?,
@@ -43,6 +45,7 @@ pub fn read(
             viewers: acl(&launch, pb::ApplicationAccessTypeProto::AppaccessViewApp),
             modifiers: acl(&launch, pb::ApplicationAccessTypeProto::AppaccessModifyApp),
             log_context: context.log_aggregation_context.map(|it| it.encode_to_vec().into()),
+            failure_validity_ms,
         }),
     })
 }

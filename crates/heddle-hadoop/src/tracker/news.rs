@@ -1,8 +1,8 @@
 //! What a NodeManager says of itself and its containers.
 
 use heddle_core::model::Exit;
-use heddle_core::yarn::ManagerBeat;
-use heddle_core::{Attributes, ContainerId, Partition, Refusal};
+use heddle_core::yarn::{LogNews, ManagerBeat};
+use heddle_core::{AppId, Attributes, ContainerId, Partition, Refusal};
 use heddle_yarn_proto as pb;
 
 use crate::decode;
@@ -27,7 +27,24 @@ pub(super) fn heartbeat(request: &pb::NodeHeartbeatRequestProto) -> Result<Manag
         // A heartbeat that is refused stops the NodeManager, and with it every container.
         reported_label: label(&request.node_labels).unwrap_or(Some(Partition::DEFAULT)),
         attributes: attributes(&request.node_attributes),
+        logs: request.log_aggregation_reports_for_apps.iter().filter_map(log_news).collect(),
     })
+}
+
+fn log_news(report: &pb::LogAggregationReportProto) -> Option<(AppId, LogNews)> {
+    use pb::LogAggregationStatusProto as Stock;
+    let news = match report.log_aggregation_status() {
+        Stock::LogRunning => LogNews::Running,
+        Stock::LogRunningWithFailure => LogNews::RunningWithFailure,
+        Stock::LogSucceeded => LogNews::Succeeded,
+        Stock::LogFailed => LogNews::Failed,
+        Stock::LogDisabled | Stock::LogNotStart | Stock::LogTimeOut => return None,
+    };
+    let app = decode::app(&report.application_id).ok()?;
+    if matches!(news, LogNews::RunningWithFailure | LogNews::Failed) {
+        tracing::warn!(%app, why = report.diagnostics(), "a NodeManager could not aggregate logs");
+    }
+    Some((app, news))
 }
 
 pub(super) fn recovered_containers(

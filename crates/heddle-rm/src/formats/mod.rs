@@ -88,16 +88,21 @@ fn a_backup_opens_whole_and_any_damage_is_noticed() {
 }
 
 #[test]
-#[ignore = "writes the samples of a new level"]
+#[ignore = "writes the samples of each level that has none"]
 fn write_samples() {
-    let encode = |(position, entry)| {
-        let notes = Vec::from_iter((position == 0).then(|| (0, Note::new("ann", "founded"))));
-        LoggedEntry { level: NEWEST_LEVEL, entry, notes }.encode()
-    };
-    let log: Vec<_> = sample::record().into_iter().enumerate().flat_map(encode).collect();
-    let machine = replay(&log);
-    let backup = Backup::of(&machine.read(), "sample", "rm1", 0).encode();
-    for (kind, bytes) in [("snapshot", snapshot_of(&machine)), ("backup", backup), ("log", log)] {
-        File::create_new(path(NEWEST_LEVEL, kind)).unwrap().write_all(&bytes).unwrap();
+    for level in (1..=NEWEST_LEVEL).filter(|level| !fs::exists(path(*level, "log")).unwrap()) {
+        let encode = |(position, entry)| {
+            let notes = Vec::from_iter((position == 0).then(|| (0, Note::new("ann", "founded"))));
+            LoggedEntry { level, entry, notes }.encode()
+        };
+        let log: Vec<_> = sample::record().into_iter().enumerate().flat_map(encode).collect();
+        let machine = replay(&log);
+        let backup = Backup::of(&machine.read(), "sample", "rm1", 0).encode();
+        let backup = (level == NEWEST_LEVEL).then_some(("backup", backup));
+        for (kind, bytes) in
+            [("snapshot", snapshot_of(&machine)), ("log", log)].into_iter().chain(backup)
+        {
+            File::create_new(path(level, kind)).unwrap().write_all(&bytes).unwrap();
+        }
     }
 }

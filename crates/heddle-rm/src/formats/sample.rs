@@ -6,7 +6,7 @@ use heddle_core::command::{Allocation, Command, Entry, Founding, Outcome, Overdu
 use heddle_core::config::{Acl, Caller, Config, Source};
 use heddle_core::model::{AskKey, Exit, FinalStatus, NodeSpec, Place};
 use heddle_core::request::{AskRequest, Request, Submission};
-use heddle_core::yarn::{HostLists, ManagerBeat, ManagerSpec, YarnSpec};
+use heddle_core::yarn::{HostLists, LogNews, ManagerBeat, ManagerSpec, YarnSpec};
 use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
 
 const SETTINGS: &str = "heddle.workers=nodemanagers
@@ -76,6 +76,7 @@ fn nodes(it: &mut Recorder) {
     let include = [parse("n"), parse("s1"), parse("s2"), parse("s3:1")].into();
     let lists =
         HostLists { include, exclude: [(parse("gone"), Some(9))].into(), drain_timeout_ms: None };
+    it.request(Request::ForgetGroups);
     it.request(Request::SetHostLists { lists, first: true });
     for id in ["n:1", "s1:1", "s2:1", "s3:1"] {
         let (node, host) = (spec(id), parse::<NodeId>(id).host.to_uppercase().into());
@@ -172,6 +173,7 @@ impl Recorder {
             viewers: Acl::Everyone,
             modifiers: Acl::NOBODY,
             log_context: Some("logs".into()),
+            failure_validity_ms: Some(60_000),
         };
         let submission = Submission {
             name: name.into(),
@@ -215,6 +217,7 @@ impl Recorder {
             health_report,
             reported_label: None,
             attributes: None,
+            logs: self.state.live_apps().map(|app| (app.id, LogNews::RunningWithFailure)).collect(),
         };
         while let Some(proposal) = self.state.admit_manager_beat(&beat).unwrap() {
             self.write(proposal);

@@ -104,7 +104,7 @@ impl Leadership {
         note: Option<Note>,
     ) -> Result<Written, Error> {
         if self.with(|state| groups::matter(state.settings())) {
-            groups::fill_in(&mut request).await;
+            self.groups.fill_in(&mut request, &self.replicated).await;
         }
         let earlier = |state: &State| request_id.as_ref().and_then(|id| state.outcome_of(id));
         let admit = |state: &State| match earlier(state) {

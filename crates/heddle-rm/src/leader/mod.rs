@@ -21,6 +21,7 @@ use self::clock::Clock;
 pub use self::clock::wall_ms;
 use self::scribe::{Order, Pending, Scribe, new_keys};
 use crate::doorbells::Doorbells;
+use crate::groups::Groups;
 use crate::levels::FIRST_LEVEL;
 use crate::machine::Replicated;
 use crate::{Error, Note, Written};
@@ -38,6 +39,7 @@ pub(crate) type Seat = watch::Sender<Option<Arc<Leadership>>>;
 pub(crate) struct Leadership {
     raft: Raft,
     replicated: Arc<Replicated>,
+    groups: Arc<Groups>,
     proposals: mpsc::Sender<Pending>,
     clock: Clock,
     watch: Mutex<Watch>,
@@ -70,6 +72,7 @@ fn deposed() -> Error {
 pub(crate) async fn lead_when_elected(
     raft: Raft,
     replicated: Arc<Replicated>,
+    groups: Arc<Groups>,
     seat: Seat,
     founding: Result<Founding, String>,
 ) -> String {
@@ -80,7 +83,7 @@ pub(crate) async fn lead_when_elected(
         let is_deposed = |now: &Standing| now.role != Role::Leader || now.term != term;
         tokio::select! {
             _ = standing.wait_for(is_deposed) => {}
-            stop = lead(term, &raft, &replicated, &seat, &founding) => match stop {
+            stop = lead(term, &raft, &replicated, &groups, &seat, &founding) => match stop {
                 Stop::Fatal(cause) => return cause,
                 Stop::Interrupted(cause) => tracing::debug!(term, %cause, "cannot commit"),
             },
@@ -109,6 +112,7 @@ async fn lead(
     term: u64,
     raft: &Raft,
     replicated: &Arc<Replicated>,
+    groups: &Arc<Groups>,
     seat: &Seat,
     founding: &Result<Founding, String>,
 ) -> Stop {
@@ -116,6 +120,7 @@ async fn lead(
     let leadership = Arc::new(Leadership {
         raft: raft.clone(),
         replicated: replicated.clone(),
+        groups: groups.clone(),
         proposals,
         clock: Clock::start(),
         watch: Mutex::default(),

@@ -4,8 +4,8 @@ use axum::extract::Path;
 use axum::response::Response;
 use heddle_core::explain::{Cause, Waiting};
 use heddle_core::model::{App, AttemptRecord, Phase};
-use heddle_core::{ContainerId, NodeId, QueueIx, Refusal, State};
-use heddle_hadoop::shared::Whereabouts;
+use heddle_core::{ContainerId, NodeId, QueueIx, Refusal, Resources, State};
+use heddle_hadoop::shared::{Whereabouts, log_status};
 use heddle_rm::wall_ms;
 use maud::{Markup, html};
 
@@ -112,7 +112,8 @@ fn ask(state: &State, app: &App, Waiting { ask, causes, .. }: &Waiting<'_>) -> M
 
 fn facts(state: &State, app: &App) -> Markup {
     let (spec, ended_ms) = (&app.spec, app.ending.as_ref().map(|ending| ending.at_ms));
-    let seconds = state.settings().resource_types.name(app.resource_seconds(wall_ms()));
+    let (lost, logs) =
+        (app.preempted.tasks + app.preempted.masters, log_status(state, app).as_str_name());
     html! {
         dl {
             dt { "Id" } dd .id { (app.id) }
@@ -133,12 +134,23 @@ fn facts(state: &State, app: &App) -> Markup {
                 Some(at_ms) => { dt { "Ended" } dd { (ago(at_ms)) ", after " (span(app.submitted_ms, at_ms)) } }
                 None => { dt { "Progress" } dd { (app.attempt.progress_percent) "%" } }
             }
-            dt { "Has used" }
-            dd {
-                (number(seconds.memory_mb)) " MB-seconds, " (number(seconds.vcores)) " vcore-seconds"
-                @for (name, amount) in &seconds.named { ", " (number(*amount)) " " (name) "-seconds" }
+            dt { "Has used" } dd { (resource_seconds(state, app.resource_seconds(wall_ms()))) }
+            @if lost > 0 {
+                dt { "Preempted" }
+                dd { (counted(lost, "container")) ", after " (resource_seconds(state, app.preempted.resource_seconds())) }
+            }
+            @if logs != "LOG_DISABLED" {
+                dt { "Log aggregation" } dd { (badge(&logs.trim_start_matches("LOG_").replace('_', " "))) }
             }
         }
+    }
+}
+
+fn resource_seconds(state: &State, seconds: Resources) -> Markup {
+    let seconds = state.settings().resource_types.name(seconds);
+    html! {
+        (number(seconds.memory_mb)) " MB-seconds, " (number(seconds.vcores)) " vcore-seconds"
+        @for (name, amount) in &seconds.named { ", " (number(*amount)) " " (name) "-seconds" }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_core::model::App;
 use heddle_core::{LabelExpr, Partition, QueueIx, Resources, State};
-use heddle_hadoop::shared::{Whereabouts, lifetime, share_in_percent};
+use heddle_hadoop::shared::{Whereabouts, lifetime, log_status, share_in_percent};
 use heddle_rm::wall_ms;
 use serde_json::{Value, json};
 
@@ -34,6 +34,8 @@ impl Reporter<'_> {
     pub(super) fn report(&self, state: &State, app: &App) -> Value {
         let ending = app.ending.as_ref();
         let url = self.door.tracking_url(app);
+        let after_its_end =
+            ending.and(self.door.setup.site.as_ref()).map(|site| site.tracking_url(app));
         let public = json!({
             "id": app.id.to_string(),
             "user": app.user(),
@@ -47,7 +49,7 @@ impl Reporter<'_> {
                 (None, Some(_)) => "ApplicationMaster",
                 (None, None) => "UNASSIGNED",
             },
-            "trackingUrl": url.or_else(|| Some(self.door.setup.site.as_ref().filter(|_| ending.is_some())?.report_url(app.id))),
+            "trackingUrl": url.or(after_its_end),
             "diagnostics": "",
             "clusterId": app.id.cluster_ms,
             "applicationType": app.spec.kind,
@@ -109,7 +111,7 @@ fn usage(state: &State, app: &App) -> Value {
     let reserved = app.used.values().copied().sum::<Resources>() - allocated;
     // Stock's figure for what an application no longer holds.
     let held = |amount: u64| if app.ending.is_none() { json!(amount) } else { json!(-1) };
-    let seconds = app.resource_seconds(wall_ms());
+    let (seconds, lost) = (app.resource_seconds(wall_ms()), app.preempted.resource_seconds());
     let queue = state.queues().at(&app.queue);
     json!({
         "allocatedMB": held(allocated.memory_mb()),
@@ -122,6 +124,14 @@ fn usage(state: &State, app: &App) -> Value {
         "queueUsagePercentage": queue.map_or(0.0, |queue| share_in_percent(state, app, queue.ix)),
         "clusterUsagePercentage": share_in_percent(state, app, QueueIx::ROOT),
         "resourceSecondsMap": entries(state, seconds),
+        "preemptedResourceMB": app.preempted.resources.memory_mb(),
+        "preemptedResourceVCores": app.preempted.resources.vcores(),
+        "numNonAMContainerPreempted": app.preempted.tasks,
+        "numAMContainerPreempted": app.preempted.masters,
+        "preemptedMemorySeconds": lost.memory_mb(),
+        "preemptedVcoreSeconds": lost.vcores(),
+        "preemptedResourceSecondsMap": if lost.is_zero() { json!({}) } else { entries(state, lost) },
+        "logAggregationStatus": log_status(state, app).as_str_name().trim_start_matches("LOG_"),
     })
 }
 

@@ -39,13 +39,13 @@ pub(super) async fn one(
         let current = Some(&app.attempt).filter(|it| it.id() == record.id);
         let rpc = current.and_then(|it| it.rpc.as_ref());
         let own_url = current.map(|it| &*it.tracking_url).filter(|url| !url.is_empty());
-        let proxied = door.setup.site.as_ref().map(|site| site.tracking_url(app.id));
+        let site = door.setup.site.as_ref();
         Ok(json!({
             "appAttemptId": record.id.to_string(),
             "host": rpc.map_or(ABSENT, |rpc| &rpc.host),
             "rpcPort": rpc.filter(|rpc| rpc.port != 0).map_or(-1, |rpc| i32::from(rpc.port)),
-            "trackingUrl": proxied.or_else(|| door.tracking_url(app)),
-            "originalTrackingUrl": own_url.unwrap_or(ABSENT),
+            "trackingUrl": site.map(|site| site.tracking_url(app)).or_else(|| door.tracking_url(app)),
+            "originalTrackingUrl": site.map_or(own_url.unwrap_or(ABSENT).into(), |site| site.original_url(app, record)),
             "diagnosticsInfo": match record.finished_ms {
                 Some(_) => record.diagnostics.clone(),
                 None => state.diagnostics(app),

@@ -13,7 +13,10 @@ use crate::census::{Census, Figures, ended_as};
 /// It answers without a quorum too, since scripts find the leader with it.
 pub(super) async fn info(State(door): At, _: Reader) -> Json {
     let (service, version) = (&door.service, env!("CARGO_PKG_VERSION"));
-    let is_active = service.is_leader() && service.is_ready();
+    let is_active = match &door.setup.site {
+        Some(site) => site.is_active(service).await,
+        None => service.is_leader() && service.is_ready(),
+    };
     Json::from(json!({"clusterInfo": {
         "id": service.glance(heddle_core::State::founded_ms),
         "startedOn": door.history.started_ms,

@@ -22,9 +22,9 @@ use axum::routing::{any, get, post};
 use heddle_core::bounds::quote;
 
 pub(crate) use self::output::Json;
-use crate::Routes;
 use crate::door::Door;
 use crate::failure::Failure;
+use crate::{Routes, access};
 
 const BASE: &str = "/ws/v1/cluster";
 
@@ -61,7 +61,7 @@ pub(crate) fn routes() -> Routes {
     ];
     let mut router = Router::new().route("/ws/{*rest}", any(unknown));
     for (path, handlers) in routes {
-        let handlers = handlers.fallback(wrong_method);
+        let handlers = handlers.options(access::greet).fallback(wrong_method);
         router = router.route(&format!("{BASE}{path}/"), handlers.clone());
         router = router.route(&format!("{BASE}{path}"), handlers);
     }

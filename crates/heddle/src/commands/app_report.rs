@@ -44,9 +44,15 @@ fn summary(app: &Application) -> Table {
     for (partition, used) in &app.used_by_partition {
         fields.field(&format!("Used in {}", text::partition(partition)), text::resources(used));
     }
-    if let Some(total) = &app.resource_seconds {
-        let (memory, vcores) = (total.memory_mb, total.vcores);
-        fields.field("Consumed", format!("{memory} MB-seconds, {vcores} vcore-seconds"));
+    let preempted = app.preempted_resource_seconds.as_ref().filter(|it| it.memory_mb > 0);
+    for (name, total) in [("Consumed", app.resource_seconds.as_ref()), ("Preempted", preempted)] {
+        let Some(total) = total else { continue };
+        let named =
+            String::from_iter(total.named.iter().map(|(it, n)| format!(", {n} {it}-seconds")));
+        fields.field(
+            name,
+            format!("{} MB-seconds, {} vcore-seconds{named}", total.memory_mb, total.vcores),
+        );
     }
     fields
 }

@@ -12,7 +12,7 @@ use heddle_client::proto::{
 use heddle_core::NodeTarget;
 use serde_json::{Value, json};
 
-use super::rule;
+use super::{label_import, rule};
 use crate::context::{Context, Read};
 use crate::output::{Table, json, text};
 use crate::parse;
@@ -54,6 +54,8 @@ pub(crate) enum Command {
     },
     /// List mappings
     Mappings(Read),
+    /// Copy labels and mappings from a stock ResourceManager
+    Import(label_import::Args),
     /// Label nodes by their host name or attributes
     #[command(subcommand)]
     Rule(rule::Command),
@@ -66,20 +68,21 @@ fn mapping(text: &str) -> Result<Mapping, String> {
 }
 
 pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode> {
-    let client = context.client()?;
+    let client = || context.client();
     match command {
-        Command::Add { labels } => add(&labels, &client, context).await,
+        Command::Import(args) => label_import::run(args, context).await,
+        Command::Add { labels } => add(&labels, &client()?, context).await,
         Command::Remove { names } => {
             let what = format!("Removed {}", names.join(", "));
             let request = RemoveLabelsRequest { names, ..Default::default() };
-            context.show_change(client.remove_labels(request).await?, what)
+            context.show_change(client()?.remove_labels(request).await?, what)
         }
-        Command::List(read) => list(read, &client, context).await,
-        Command::Nodes { labels, read } => nodes(labels, read, &client, context).await,
-        Command::Map { mappings } => map("Mapped", mappings, &client, context).await,
-        Command::Unmap { targets } => unmap(targets, &client, context).await,
-        Command::Mappings(read) => mappings(read, &client, context).await,
-        Command::Rule(command) => rule::run(command, &client, context).await,
+        Command::List(read) => list(read, &client()?, context).await,
+        Command::Nodes { labels, read } => nodes(labels, read, &client()?, context).await,
+        Command::Map { mappings } => map("Mapped", mappings, &client()?, context).await,
+        Command::Unmap { targets } => unmap(targets, &client()?, context).await,
+        Command::Mappings(read) => mappings(read, &client()?, context).await,
+        Command::Rule(command) => rule::run(command, &client()?, context).await,
     }
 }
 

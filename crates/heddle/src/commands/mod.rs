@@ -14,8 +14,10 @@ mod dev;
 mod drill;
 mod explain;
 mod label;
+mod label_import;
 mod logs;
 mod node;
+mod preflight;
 mod queue;
 mod replica;
 mod rule;
@@ -63,6 +65,8 @@ pub(crate) enum Command {
     /// Check a queue file, change settings, or go back to an earlier configuration
     #[command(subcommand)]
     Config(config::Command),
+    /// Say which of a site's Hadoop settings Heddle will honour, ignore and refuse, offline
+    Preflight(preflight::Args),
     /// Try a configuration and a workload on the real scheduler, offline
     Simulate(simulate::Args),
     /// Rehearse failures on a local cluster, or a change of leader on a live one
@@ -120,6 +124,7 @@ impl Command {
             Self::Node(command) => node::run(command, context).await,
             Self::Queue(command) => queue::run(command, context).await,
             Self::Config(command) => config::run(command, context).await,
+            Self::Preflight(args) => preflight::run(args, context),
             Self::Simulate(args) => simulate::run(args, context),
             Self::Drill(args) => drill::run(args, context).await,
             Self::Replica(command) => replica::run(command, context).await,

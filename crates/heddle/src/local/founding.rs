@@ -71,7 +71,7 @@ pub(super) fn queue_file(plan: &Plan) -> String {
     xml("Read only when the cluster is founded. Later: heddle queue apply FILE", &plan.queues)
 }
 
-pub(super) fn xml(comment: &str, properties: &Properties) -> String {
+pub(crate) fn xml(comment: &str, properties: &Properties) -> String {
     let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let mut xml = String::from("<?xml version=\"1.0\"?>\n");
     xml += &format!("<!-- {comment} -->\n<configuration>\n");

@@ -11,6 +11,7 @@ mod workers;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+pub(crate) use self::founding::xml;
 use anyhow::Result;
 pub(crate) use directory::Directory;
 use futures::future::join_all;

@@ -72,6 +72,7 @@ pub(crate) fn application(app: &Application) -> Value {
         "containers": app.containers,
         "used_by_partition": resources_by_name(&app.used_by_partition),
         "resource_seconds": resources(&app.resource_seconds),
+        "preempted_resource_seconds": resources(&app.preempted_resource_seconds),
         "tracking_url": nullable(&app.tracking_url),
         "type": app.r#type,
         "tags": app.tags,

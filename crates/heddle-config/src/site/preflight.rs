@@ -1,0 +1,191 @@
+//! What Heddle would make of a site's folder, worked out by the code that a replica starts with.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::Path;
+
+use heddle_core::config::{Properties, Source, Timers};
+
+use super::folder::Folder;
+use super::layout::Layout;
+use super::{hosts, source, topology};
+use crate::check::keys::WORKERS;
+use crate::check::values;
+use crate::cluster::split_address;
+use crate::{ClusterFile, FileError, Finding, default_queues};
+
+/// The keys that a stock ResourceManager would read, by how they start.
+const MANAGERS_KEYS: [&str; 8] = [
+    "hadoop.security.group",
+    "hadoop.zk.",
+    "heddle.",
+    "yarn.node-attribute.",
+    "yarn.node-label",
+    "yarn.resourcemanager.",
+    "yarn.scheduler.",
+    "yarn.system-metrics-publisher.",
+];
+/// Read only to see that it asks for nothing that stops the start.
+const ONLY_CHECKED: &str = "yarn.timeline-service.";
+
+const CALL_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
+/// Above the time for which a replica holds a call while there is no leader.
+const SHORTEST_TIMEOUT_MS: u64 = 5_000;
+/// Calls to HDFS get the same timeout, and must not be cut short for nothing.
+const USUAL_TIMEOUT_MS: u64 = 30_000;
+/// Without these, a client that needs a second try sleeps for 15 to 45 s first.
+const PAUSES: [(&str, &str); 2] =
+    [("yarn.client.failover-sleep-base-ms", "100"), ("yarn.client.failover-sleep-max-ms", "1000")];
+
+#[derive(Debug, Default)]
+pub struct Preflight {
+    pub honoured: Vec<String>,
+    /// Keys for a stock ResourceManager that have no effect. Any that may be missed has a warning.
+    pub ignored: Vec<String>,
+    /// Each stops a replica from starting.
+    pub refused: Vec<Finding>,
+    pub warnings: Vec<Finding>,
+    /// How many keys are for NodeManagers, clients and HDFS.
+    pub for_others: usize,
+    /// What NodeManagers, jobs and clients need, and the folder lacks.
+    pub client_settings: Properties,
+}
+
+impl Preflight {
+    /// Fails only if the site files themselves cannot be read. It calls no other host.
+    pub fn of(dir: &Path) -> Result<Self, FileError> {
+        let folder = Folder::read(dir)?;
+        let mut found = Self::default();
+        let mut read = found.review_site(&folder);
+        let (whole, timers) = found.review_scheduler(&folder, &mut read);
+        found.advise_clients(&folder, &timers);
+        found.warnings.retain(|warning| found.refused.iter().all(|it| it.key != warning.key));
+
+        for key in BTreeSet::from_iter(whole.settings.into_keys().chain(whole.queues.into_keys())) {
+            let has = |findings: &[Finding]| findings.iter().any(|finding| finding.key == key);
+            let is_managers = MANAGERS_KEYS.iter().any(|start| key.starts_with(start));
+            match read.contains(&key) && !key.starts_with(ONLY_CHECKED) {
+                _ if key == WORKERS || has(&found.refused) => {}
+                true => found.honoured.push(key),
+                false if is_managers => found.ignored.push(key),
+                false => found.for_others += 1,
+            }
+        }
+        Ok(found)
+    }
+
+    /// Replicas, racks and host lists. Returns the keys that were read.
+    fn review_site(&mut self, folder: &Folder) -> BTreeSet<String> {
+        let keys = folder.keys();
+        let Layout { cluster, .. } = Layout::read(&keys);
+        topology::read(&keys);
+        let mut read = keys.reader.keys_read();
+        read.extend(hosts::KEYS.map(String::from));
+        (self.refused, self.warnings) = keys.reader.into_findings();
+        self.unless_refused(hosts::read(folder, None));
+        self.review_replicas(&cluster);
+        read
+    }
+
+    fn review_replicas(&mut self, cluster: &ClusterFile) {
+        let is_public = |address: &String| {
+            split_address(address).is_some_and(|(host, _)| {
+                let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+                host != "localhost" && !ip.is_ok_and(|ip| ip.is_loopback())
+            })
+        };
+        let mut addresses = cluster.replicas.iter().flat_map(|it| [&it.grpc, &it.peer]);
+        if cluster.tls.is_none() && !cluster.insecure && addresses.any(is_public) {
+            let problem = "is not set, and the replicas' own ports would be open beyond loopback";
+            let fix =
+                "set it and run `heddle certs init`, or on a trusted network set heddle.insecure";
+            self.refused.push(Finding::new("heddle.tls-dir", None, problem, fix));
+        }
+        if cluster.replicas.iter().any(|replica| replica.data_dir.as_os_str().is_empty()) {
+            let fix = "set it, or pass --data-dir to each replica";
+            self.warnings.push(Finding::new("heddle.data-dir", None, "is not set", fix));
+        }
+    }
+
+    /// Queues, settings and labels. Returns the folder's keys and its timers.
+    fn review_scheduler(
+        &mut self,
+        folder: &Folder,
+        read: &mut BTreeSet<String>,
+    ) -> (Source, Timers) {
+        let site_alone = Source { settings: folder.properties.clone(), queues: Properties::new() };
+        let whole = self.unless_refused(source::whole_source(folder));
+        // Without its queues, the rest is still worth judging.
+        let stand_in = if whole.is_none() { default_queues() } else { Properties::new() };
+        let (whole, file_warnings) = whole.unwrap_or((site_alone, folder.warnings.clone()));
+        let mut judged = whole.clone();
+        judged.queues.extend(stand_in);
+
+        let mut merged = judged.settings.clone();
+        merged.extend(judged.queues.clone());
+        let own = crate::check::keys_read(&merged);
+        let labels = self.unless_refused(source::first_labels(folder)).unwrap_or_default().labels;
+        let report = source::check_with(judged, &labels);
+        report.errors.into_iter().for_each(|error| self.refuse(error));
+        for warning in file_warnings.into_iter().chain(report.warnings) {
+            match &warning.key {
+                key if own.contains(key) => self.warnings.push(warning),
+                key if read.contains(key) => {}
+                // The value of a key that is not Heddle's could be a secret.
+                _ => self.warnings.push(Finding { value: None, ..warning }),
+            }
+        }
+        read.extend(own);
+        let settings = report.config.map(|config| config.settings).unwrap_or_default();
+        (whole, settings.timers)
+    }
+
+    /// A caller must leave a frozen replica well before the leader gives up on the caller.
+    fn advise_clients(&mut self, folder: &Folder, timers: &Timers) {
+        let longest_ms =
+            (timers.node_expiry_ms.min(timers.am_expiry_ms) / 3).max(SHORTEST_TIMEOUT_MS);
+        let keys = folder.keys();
+        let given_ms: Option<u64> = keys.get(CALL_TIMEOUT, values::count);
+        if !given_ms.is_some_and(|ms| (SHORTEST_TIMEOUT_MS..=longest_ms).contains(&ms)) {
+            let wanted = USUAL_TIMEOUT_MS.min(longest_ms).to_string();
+            let problem = match given_ms {
+                None | Some(0) => {
+                    "a client before Hadoop 3.4 waits for ever on a frozen replica".into()
+                }
+                Some(_) => {
+                    format!("is not from {SHORTEST_TIMEOUT_MS} to {longest_ms}, as failover needs")
+                }
+            };
+            let fix = format!("set it to {wanted} for NodeManagers, jobs and clients");
+            self.warnings.push(Finding::new(
+                CALL_TIMEOUT,
+                keys.reader.raw(CALL_TIMEOUT),
+                problem,
+                fix,
+            ));
+            self.client_settings.insert(CALL_TIMEOUT.into(), wanted);
+        }
+        let unset = PAUSES.into_iter().filter(|(key, _)| !keys.is_set(key));
+        self.client_settings.extend(unset.map(|(key, value)| (key.into(), value.into())));
+    }
+
+    fn unless_refused<T>(&mut self, result: Result<T, FileError>) -> Option<T> {
+        match result {
+            Ok(value) => return Some(value),
+            Err(FileError::Invalid { errors, .. }) => {
+                errors.into_iter().for_each(|it| self.refuse(it))
+            }
+            Err(other) => {
+                self.refuse(Finding::new("", None, other.to_string(), "supply or mend it"))
+            }
+        }
+        None
+    }
+
+    /// Two readers may find fault with one key.
+    fn refuse(&mut self, error: Finding) {
+        if error.key.is_empty() || self.refused.iter().all(|known| known.key != error.key) {
+            self.refused.push(error);
+        }
+    }
+}

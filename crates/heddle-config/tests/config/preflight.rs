@@ -1,0 +1,67 @@
+//! What a site is told before it moves, and what it then starts with.
+
+use heddle_config::{LABELS_FILE, Preflight};
+
+use crate::support::{Folder, site_key};
+
+const TWO: &str = "rm.ha.enabled=true rm.ha.rm-ids=a,b rm.hostname.a=203.0.113.1 \
+    rm.hostname.b=203.0.113.2 heddle.data-dir=/data";
+const TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
+
+fn preflight(words: &str) -> Preflight {
+    Preflight::of(Folder::new(words).0.path()).unwrap()
+}
+
+#[test]
+fn each_key_has_one_verdict_and_no_secret_is_shown() {
+    let found = preflight(&format!(
+        "{TWO} rm.zk-address=zk:2181 rm.scheduler.class=Fair rm.am.max-attempts=4 \
+         rm.webapp.password=hunter2 yarn.nodemanager.local-dirs=/x hadoop.proxyuser.hive.hosts=*"
+    ));
+    let refused = Vec::from_iter(found.refused.iter().map(|it| it.key.clone()));
+    assert_eq!(refused, [site_key("rm.scheduler.class"), "heddle.tls-dir".into()]);
+    assert_eq!(found.ignored, ["rm.webapp.password", "rm.zk-address"].map(site_key));
+    for key in
+        ["rm.am.max-attempts", "rm.hostname.a", "hadoop.proxyuser.hive.hosts", "cs.root.queues"]
+    {
+        assert!(found.honoured.contains(&site_key(key)), "{key}");
+    }
+    assert_eq!(found.for_others, 1);
+    assert!(found.warnings.iter().any(|it| it.fix.contains("heddle.extra-replicas")));
+    assert!(!format!("{found:?}").contains("hunter2"));
+}
+
+#[test]
+fn clients_get_a_timeout_well_within_the_expiry() {
+    let timeout = |words: &str| preflight(words).client_settings.remove(TIMEOUT);
+    assert_eq!(timeout("").unwrap(), "30000");
+    assert_eq!(timeout(&format!("{TIMEOUT}=0")).unwrap(), "30000");
+    assert_eq!(timeout(&format!("{TIMEOUT}=120000")), None);
+    let hasty = "yarn.nm.liveness-monitor.expiry-interval-ms=60000";
+    assert_eq!(timeout(&format!("{TIMEOUT}=120000 {hasty}")).unwrap(), "20000");
+}
+
+#[test]
+fn a_third_replica_need_not_be_among_the_clients_ids() {
+    let folder = Folder::new(&format!("{TWO} heddle.extra-replicas=c rm.hostname.c=203.0.113.3"));
+    let site = folder.site();
+    assert_eq!((site.cluster.replicas.len(), &site.extra_ids[..]), (3, &["c".to_owned()][..]));
+    assert_eq!(site.cluster.initial().unwrap().warnings, []);
+    for words in [&format!("{TWO} heddle.extra-replicas=b"), "heddle.extra-replicas=c"] {
+        assert_eq!(Folder::new(words).errors()[0].key, "heddle.extra-replicas");
+    }
+}
+
+#[test]
+fn a_new_cluster_starts_with_the_folders_labels() {
+    let folder = Folder::new("yarn.node-labels.enabled=true");
+    let labels =
+        "\u{feff}[initial]\r\nlabels = ['GPU(exclusive=false)']\r\nmappings = { n1 = 'GPU' }";
+    folder.write(LABELS_FILE, labels);
+    let initial = folder.site().cluster.initial().unwrap();
+    assert_eq!((initial.labels[0].exclusive, initial.mappings.len()), (false, 1));
+
+    folder.write(LABELS_FILE, &labels.replace("n1 = 'GPU'", "n1 = 'CPU'"));
+    let error = folder.site().cluster.initial().unwrap_err().to_string();
+    assert!(error.contains(LABELS_FILE) && error.contains("unknown label"), "{error}");
+}

@@ -1,0 +1,112 @@
+//! Who may act as whom, and the calls of `yarn rmadmin` about users.
+
+use std::net::IpAddr;
+
+use heddle_config::{GROUP_KEYS, PROXY_PREFIXES};
+use heddle_core::Name;
+use heddle_core::bounds::quote;
+use heddle_core::request::Request;
+use heddle_ipc::Exception;
+use heddle_rm::ConfigChange;
+use heddle_yarn_proto as pb;
+use ipnet::IpNet;
+
+use crate::door::{Answer, Door};
+
+const NOT_AUTHORISED: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
+
+impl Door {
+    /// Checked at each call, so a rule that is withdrawn also stops connections that are open.
+    pub(crate) async fn check_proxy(
+        &self,
+        real: &str,
+        effective: &Name,
+        from: IpAddr,
+    ) -> Answer<()> {
+        let rule = self.read(|state| state.settings().users.proxies.get(real).cloned()).await?;
+        let caller = self.service.caller(effective).await;
+        let Some(rule) = rule.filter(|rule| rule.may_act_as.allows(&caller)) else {
+            let (real, effective) = (real.escape_debug(), effective.escape_debug());
+            let why = format!("User: {real} is not allowed to impersonate {effective}");
+            return Err(Exception::new(NOT_AUTHORISED, why));
+        };
+        if !is_among(&rule.hosts, from.to_canonical()).await {
+            let why = format!("Unauthorized connection for super-user: {real} from IP {from}");
+            return Err(Exception::new(NOT_AUTHORISED, why));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn refresh_proxies(&self, user: &Name, _: ()) -> Answer<()> {
+        self.refresh(user, |key| PROXY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))).await
+    }
+
+    pub(crate) async fn refresh_admin_acl(&self, user: &Name, _: ()) -> Answer<()> {
+        self.refresh(user, |key| key == "yarn.admin.acl").await
+    }
+
+    pub(crate) async fn refresh_groups(&self, user: &Name, _: ()) -> Answer<()> {
+        self.refresh(user, |key| GROUP_KEYS.contains(&key)).await?;
+        self.administer(user, Ok(Request::ForgetGroups)).await
+    }
+
+    pub(crate) async fn groups(
+        &self,
+        _: &Name,
+        request: pb::GetGroupsForUserRequestProto,
+    ) -> Answer<pb::GetGroupsForUserResponseProto> {
+        // So that a refresh through another replica shows.
+        self.read(|_| ()).await?;
+        let groups = self.service.caller(&request.user.into()).await.groups;
+        Ok(pb::GetGroupsForUserResponseProto {
+            groups: groups.into_iter().map(Into::into).collect(),
+        })
+    }
+
+    /// Takes some keys from the files of the replica that was asked, and leaves all others as they are.
+    async fn refresh(&self, user: &Name, is_wanted: fn(&str) -> bool) -> Answer<()> {
+        self.require_admin(user).await?;
+        let set = self.reread(move |files| files.settings(is_wanted)).await?;
+        let gone = self.read(|state| {
+            let keys = state.config().source.settings.keys();
+            keys.filter(|key| is_wanted(key) && !set.contains_key(*key)).cloned().collect()
+        });
+        let unset = gone.await?;
+        self.configure(user, ConfigChange::Settings { set, unset }).await
+    }
+}
+
+/// Names come last, since each costs a look-up.
+async fn is_among(hosts: &[String], address: IpAddr) -> bool {
+    let network = |host: &str| host.parse().or(host.parse::<IpAddr>().map(IpNet::from)).ok();
+    if hosts.iter().any(|host| host == "*" || network(host).is_some_and(|it| it.contains(&address)))
+    {
+        return true;
+    }
+    for name in hosts.iter().filter(|host| network(host).is_none()) {
+        match tokio::net::lookup_host((name.as_str(), 0)).await {
+            Ok(found) => {
+                if found.map(|it| it.ip()).any(|it| it == address) {
+                    return true;
+                }
+            }
+            Err(cause) => tracing::warn!("cannot resolve the proxy host {}: {cause}", quote(name)),
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_host_is_a_wildcard_an_address_a_network_or_a_name() {
+        let here = IpAddr::from([127, 0, 0, 1]);
+        for host in ["*", "127.0.0.1", "127.0.0.0/8", "localhost"] {
+            assert!(is_among(&["192.0.2.1".into(), host.into()], here).await, "{host}");
+        }
+        assert!(!is_among(&["127.0.0.2".into(), "127.1.0.0/16".into()], here).await);
+        assert!(!is_among(&[], here).await);
+    }
+}

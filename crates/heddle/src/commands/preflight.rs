@@ -1,0 +1,70 @@
+//! `heddle preflight`: what Heddle would make of a site's Hadoop configuration.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, ensure};
+use heddle_config::Preflight;
+use serde_json::json;
+
+use super::configure;
+use crate::context::Context;
+use crate::local::xml;
+use crate::output::{json, text};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The folder that has yarn-site.xml
+    dir: PathBuf,
+    /// Write the settings that NodeManagers, jobs and clients lack to this new file, for
+    /// yarn-site.xml to include
+    #[arg(long, value_name = "XML")]
+    client_config: Option<PathBuf>,
+}
+
+pub(crate) fn run(Args { dir, client_config }: Args, context: &Context) -> Result<ExitCode> {
+    let Preflight { honoured, ignored, refused, warnings, for_others, client_settings } =
+        Preflight::of(&dir)?;
+    if let Some(path) = client_config {
+        let settings = xml("For NodeManagers, jobs and clients of Heddle", &client_settings);
+        let written =
+            File::create_new(&path).and_then(|mut file| file.write_all(settings.as_bytes()));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let [refused, warnings] =
+        [refused, warnings].map(|it| Vec::from_iter(it.iter().map(configure::finding)));
+
+    let list = |title: &str, lines: &[String]| {
+        let text = String::from_iter(lines.iter().map(|line| format!("\n  {}", text::clean(line))));
+        (!lines.is_empty()).then(|| format!("{title}:{text}"))
+    };
+    let lacking =
+        Vec::from_iter(client_settings.iter().map(|(key, value)| format!("{key} = {value}")));
+    let mut sections =
+        Vec::from_iter(list("Honoured", &honoured).into_iter().chain(list("Ignored", &ignored)));
+    sections.extend(configure::findings(&refused, &warnings));
+    sections.extend(list(
+        "Add for NodeManagers, jobs and clients (--client-config writes them)",
+        &lacking,
+    ));
+    sections.push(format!(
+        "{} honoured, {} ignored, {} refused, with {}. {for_others} are for other programs.",
+        text::count(honoured.len(), "key"),
+        ignored.len(),
+        refused.len(),
+        text::count(warnings.len(), "warning"),
+    ));
+    let json = json!({
+        "honoured": honoured,
+        "ignored": ignored,
+        "refused": json::list(&refused, json::finding),
+        "warnings": json::list(&warnings, json::finding),
+        "for_other_programs": for_others,
+        "client_settings": client_settings,
+    });
+    context.show(json, sections.join("\n\n"))?;
+    ensure!(refused.is_empty(), "a replica would not start on {}", dir.display());
+    Ok(ExitCode::SUCCESS)
+}
