@@ -11,11 +11,13 @@ import org.apache.hadoop.util.GenericOptionsParser;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
 import org.apache.hadoop.yarn.client.cli.ClusterCLI;
+import org.apache.hadoop.yarn.client.cli.LogsCLI;
 import org.apache.hadoop.yarn.client.cli.NodeCLI;
 import org.apache.hadoop.yarn.client.cli.QueueCLI;
 import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
 import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -56,6 +58,10 @@ public class CliRunner {
     Tool tool =
         switch (words[0]) {
           case "rmadmin" -> new RMAdminCLI();
+          case "logs" -> {
+            WebServiceClient.initialize(conf);
+            yield new LogsCLI();
+          }
           case "node" -> new NodeCLI();
           case "cluster" -> new ClusterCLI();
           case "queue" -> new QueueCLI();

@@ -11,7 +11,8 @@ import scala.Tuple2;
  * Usage: SquareSums DIRECTORY LIMIT
  *
  * <p>Sums the squares below LIMIT by remainder modulo 3, through a shuffle, into the file `result`.
- * Tasks create the file `started`, and wait for the file `released`.
+ * Tasks create the file `started`, and wait for the file `released`. If that holds any text, they
+ * fail with it.
  */
 public class SquareSums {
   public static void main(String[] args) throws Exception {
@@ -33,6 +34,10 @@ public class SquareSums {
     Files.writeString(Path.of(directory, "started"), "");
     while (!Files.exists(Path.of(directory, "released"))) {
       Thread.sleep(100);
+    }
+    String error = Files.readString(Path.of(directory, "released"));
+    if (!error.isEmpty()) {
+      throw new IllegalStateException(error);
     }
     return part;
   }

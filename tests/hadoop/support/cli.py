@@ -4,6 +4,7 @@ import base64
 import re
 import select
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +31,8 @@ class Result:
 
 
 class Yarn:
-    def __init__(self, root: Path, conf: Path):
-        self._conf, self._log = conf, root / "cli.log"
+    def __init__(self, root: Path, conf: Path, env: Mapping[str, str] | None = None):
+        self._conf, self._log, self._env = conf, root / "cli.log", env or {}
         self._runner = self._start()
 
     def __call__(self, *args: object, via: str | None = None) -> Result:
@@ -63,7 +64,7 @@ class Yarn:
         with self._log.open("a") as log:
             return subprocess.Popen(
                 jvm.hadoop_command(self._conf, "CliRunner"),
-                env=jvm.environment(self._conf),
+                env={**jvm.environment(self._conf), **self._env},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -1,5 +1,6 @@
 """A ResourceManager, its NodeManagers and its clients, in one directory."""
 
+import getpass
 import itertools
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,7 @@ from .cli import Yarn
 from .managers import UNDER_TEST, Manager
 from .node import Node
 from .process import Process
+from .rest import Rest
 from .site import Settings
 from .wait import wait_until
 
@@ -55,6 +57,10 @@ class Cluster:
         site.write_queues(self.conf, queues)
         self.yarn("rmadmin", "-refreshQueues", via=via)
 
+    def rest(self) -> Rest:
+        """On the last replica, as the user who runs the tests."""
+        return Rest(self.manager.address(self.manager.IDS[-1], "webapp.address"), getpass.getuser())
+
     def scratch(self, name: str) -> Path:
         """A new, empty directory."""
         path = self.root / f"{name}-{next(self._serial)}"
@@ -80,6 +86,7 @@ def running_cluster(
     queues: Settings = site.STOCK_QUEUES,
     settings: Settings | None = None,
     kind: type[Manager] = UNDER_TEST,
+    started: bool = True,
 ) -> Iterator[Cluster]:
     """A cluster that has no nodes yet. `settings` go into yarn-site.xml."""
     conf = root / "conf"
@@ -96,5 +103,6 @@ def running_cluster(
     with ExitStack() as cleanup:
         cleanup.callback(manager.stop)
         cluster = Cluster(root, manager, cleanup)
-        manager.start()
+        if started:
+            manager.start()
         yield cluster

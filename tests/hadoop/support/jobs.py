@@ -156,6 +156,10 @@ class Spark(Job):
     def release(self) -> None:
         (self.directory / "released").touch()
 
+    def fail_with(self, error: str) -> None:
+        (self.directory / "error").write_text(error)
+        (self.directory / "error").rename(self.directory / "released")
+
     def check_result(self) -> None:
         sums = [sum(n * n for n in range(rest, self.LIMIT, 3)) for rest in range(3)]
         assert (self.directory / "result").read_text() == str(sums)

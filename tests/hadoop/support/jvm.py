@@ -16,6 +16,8 @@ HADOOP_JARS = CACHE / "jars"
 HADOOP_CLASSPATH = f"{HADOOP_JARS}/*"
 SPARK_HOME = Path(sysconfig.get_path("purelib")) / "pyspark"
 SPARK_CLASSPATH = f"{SPARK_HOME}/jars/*"
+FLINK_JARS = Path(sysconfig.get_path("purelib")) / "pyflink/lib"
+TEZ_CLASSPATH = f"{CACHE}/tez/*"
 JAVA_HOME = Path(
     os.environ.get("JAVA_HOME") or Path(shutil.which("java") or "java").resolve().parent.parent
 )
@@ -56,10 +58,13 @@ def environment(conf: Path) -> dict[str, str]:
     }
 
 
-def hadoop_command(conf: Path | str, main_class: str, *args: object) -> list[str]:
-    """A `main_class` without a package is one of the suite's own programs."""
-    own = [] if "." in main_class else [program(main_class)]
-    classpath = os.pathsep.join(map(str, [HADOOP_CLASSPATH, conf, *own]))
+def hadoop_command(
+    conf: Path | str, main_class: str, *args: object, first: str | None = None
+) -> list[str]:
+    """A `main_class` without a package is one of the suite's own. `first` comes before Hadoop."""
+    libraries = f"{first}:{HADOOP_CLASSPATH}" if first else HADOOP_CLASSPATH
+    own = [] if "." in main_class else [program(main_class, libraries)]
+    classpath = os.pathsep.join(map(str, [libraries, conf, *own]))
     logging = f"-Dlog4j.configuration=file:{SUITE}/log4j.properties"
     return [str(JAVA), "-Xmx512m", logging, "-cp", classpath, main_class, *map(str, args)]
 

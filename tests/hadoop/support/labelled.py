@@ -30,9 +30,12 @@ def queues(batch: int = 40, batch_on_small: int = 0) -> Settings:
 
 @contextmanager
 def labelled_cluster(
-    root: Path, labels: tuple[str, ...] = tuple(MEMORY_MB), kind: type[Manager] = UNDER_TEST
+    root: Path,
+    labels: tuple[str, ...] = tuple(MEMORY_MB),
+    kind: type[Manager] = UNDER_TEST,
+    settings: Settings | None = None,
 ) -> Iterator[Cluster]:
-    settings = {"yarn.cluster.max-application-priority": 10}
+    settings = {"yarn.cluster.max-application-priority": 10, **(settings or {})}
     with running_cluster(root, queues(), settings, kind) as cluster:
         cluster.add_labelled_nodes({label: MEMORY_MB[label] for label in labels})
         yield cluster

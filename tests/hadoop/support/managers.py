@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 from abc import ABC, abstractmethod
@@ -40,6 +41,9 @@ class Manager(ABC):
 
     def kill(self, replica: str) -> None:
         self._processes.pop(replica).kill()
+
+    def send(self, replica: str, signal_number: signal.Signals) -> None:
+        self._processes[replica].send(signal_number)
 
     def stop(self) -> None:
         for replica in list(self._processes):
@@ -95,16 +99,28 @@ class Heddle(Manager):
 
         return wait_until("a leader", running_leader)
 
-    def command(self, *args: str) -> Any:
+    def command(self, *args: object) -> Any:
         """Runs a `heddle` command, which must succeed, and returns its JSON."""
-        argv = [HEDDLE, "--cluster", str(self.conf), "--json", *args]
+        argv = [HEDDLE, "--cluster", str(self.conf), "--json", *map(str, args)]
         result = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE_S)
-        assert result.returncode == 0, f"heddle {' '.join(args)}: {result.stderr}"
+        assert result.returncode == 0, f"heddle {args}: {result.stderr}"
         return json.loads(result.stdout)
 
     def _launch(self, replica: str) -> Process:
         flags = ["--hadoop-conf", self.conf, "--id", replica, "--data-dir", self.root / replica]
         return Process([HEDDLE, "server", *flags], self.root / f"{replica}.log")
+
+
+class TwoKnown(Heddle):
+    """A site that has two ResourceManagers' addresses, and a third replica for Heddle alone."""
+
+    def settings(self) -> Settings:
+        return {
+            **super().settings(),
+            f"{RM}ha.rm-ids": "rm1,rm2",
+            "heddle.extra-replicas": "rm3",
+            "yarn.node-labels.configuration-type": "centralized",
+        }
 
 
 class Stock(Manager):

@@ -60,6 +60,9 @@ class Process:
             raise AssertionError(self._epitaph())
         return self.output
 
+    def send(self, signal_number: signal.Signals) -> None:
+        self._child.send_signal(signal_number)
+
     def terminate(self) -> int:
         self._child.terminate()
         return self.wait()
