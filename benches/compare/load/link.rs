@@ -57,7 +57,9 @@ impl Link {
     }
 }
 
-/// Stock interrupts the calls that are under way when it loses its ZooKeeper session.
+/// When stock loses its ZooKeeper session, it interrupts the calls that are under way, or forgets
+/// their attempts under them. An attempt that is really gone is still noticed: it is never served.
 fn has_stepped_down(exception: &Exception) -> bool {
-    exception.class == STANDBY || exception.message.contains("java.lang.InterruptedException")
+    let signs = ["java.lang.InterruptedException", "exist in ApplicationMasterService cache"];
+    exception.class == STANDBY || signs.iter().any(|sign| exception.message.contains(sign))
 }
