@@ -29,6 +29,7 @@ mod startup;
 mod succession;
 mod types;
 mod vigil;
+mod witness;
 
 pub use error::{StartError, Unavailable};
 pub use machine::{BoxError, ForwardHandler, Machine, Position, SnapshotWriter};

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::peer::Method;
 use crate::replica::Replica;
+use crate::witness::Witness;
 use crate::{Member, Role, Standing, Unavailable};
 
 /// How long a leader waits for a quorum to confirm it.
@@ -62,9 +63,14 @@ impl Replica {
 
     /// For a follower's round. Anyone but the leader refuses, so that rounds cannot chase each
     /// other in a circle.
-    pub(crate) async fn read_index_as_leader(&self) -> ReadIndex {
+    pub(crate) async fn read_index_as_leader(&self, witness: Option<Witness>) -> ReadIndex {
         if !self.consensus.is_leader() {
             return Err(Unavailable::NoLeader);
+        }
+        if let Some(witness) = witness
+            && let Some(index) = self.read_index_confirmed_by(witness).await
+        {
+            return Ok(index);
         }
         self.rounds.join_next(Haste::Prompt).await
     }
@@ -109,7 +115,8 @@ impl Replica {
     async fn ask_leader(&self, leader: &Member) -> ReadIndex {
         let to = self.recipient(leader).ok_or(Unavailable::NoLeader)?;
         let mut standing = self.standing.subscribe();
-        let call = timeout(BARRIER_TIMEOUT, self.links.call(&to, Method::ReadIndex, &()));
+        let witness = self.witness().await.ok_or(Unavailable::Stopped)?;
+        let call = timeout(BARRIER_TIMEOUT, self.links.call(&to, Method::ReadIndex, &witness));
         tokio::select! {
             answer = call => match answer {
                 Ok(Ok(index)) => index,

@@ -192,8 +192,8 @@ impl Peer for PeerService {
     }
 
     async fn read_index(&self, call: Request<Call>) -> Answer {
-        self.admit(call.into_inner())?;
-        reply(&self.replica.read_index_as_leader().await)
+        let witness = codec::decode(&self.admit(call.into_inner())?).ok();
+        reply(&self.replica.read_index_as_leader(witness).await)
     }
 
     async fn forward(&self, call: Request<Call>) -> Answer {

@@ -173,6 +173,19 @@ async fn without_a_quorum_reads_and_writes_fail_and_then_recover() {
 }
 
 #[tokio::test]
+async fn a_leader_and_one_follower_of_five_confirm_no_read() {
+    let mut cluster = Cluster::formed(5, Tuning::default()).await;
+    let written = cluster.write("seen").await;
+    let leader = cluster.leader().await;
+    let follower = (leader + 1) % 5;
+    cluster.seats[follower].assert_holds(&[written]).await;
+    for other in 2..5 {
+        cluster.seats[(leader + other) % 5].vanish().await;
+    }
+    assert!(soon("a refusal", cluster.seats[follower].raft().read_barrier()).await.is_err());
+}
+
+#[tokio::test]
 async fn hand_over_moves_the_lead_to_a_live_peer() {
     let mut cluster = Cluster::formed(3, Tuning::default()).await;
     let stopped = cluster.follower().await;
