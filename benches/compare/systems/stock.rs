@@ -220,9 +220,12 @@ impl Stock {
         }
     }
 
-    /// How often the running managers have become active. One time is all that a failover needs.
-    pub(crate) fn activations(&self) -> usize {
-        self.managers.iter().map(|manager| manager.log().matches(ACTIVE).count()).sum()
+    /// Returns once the running managers have become active more often than the one time needed.
+    pub(crate) async fn fails_over_by_itself(&self) {
+        let activations = |manager: &Process| manager.log().matches(ACTIVE).count();
+        while self.managers.iter().map(activations).sum::<usize>() <= 1 {
+            sleep(Duration::from_secs(1)).await;
+        }
     }
 
     pub(crate) fn addresses(&self) -> Addresses {

@@ -170,52 +170,53 @@ async fn fail_stock(args: &Args, jars: &Path, report: &mut Report) -> (f64, Opti
     let mut stock = Stock::pair(jars, shape, Scheduling::Batched, STOCK_HEAP_MB, first).await;
     let mut load = Load::start(shape, &stock.addresses()).await;
     fill("stock", args, &mut load, report).await;
-    let mut probe = HadoopProbe::start(&load).await;
-    let (times, _) = kill_stock(args, &mut stock, &mut load, &mut probe, false).await;
+    let (mut probe, mut times) = (HadoopProbe::start(&load).await, Vec::new());
+    for _ in 0..args.stock_faults {
+        settle(&mut load, &mut probe).await;
+        times.push(kill_stock(&mut stock, &mut probe).await);
+    }
     let at_defaults = median("stock at its default timers, killed", times, report);
 
     for session_ms in SHORT_SESSIONS_MS.into_iter().filter(|_| args.bench) {
         stock.restart_both(Timers::Short { session_ms }).await;
         let name = format!("stock with a session of {session_ms} ms");
-        match kill_stock(args, &mut stock, &mut load, &mut probe, true).await {
-            (times, true) => {
+        let (began, wanted) = (Instant::now(), args.stock_faults.div_ceil(2) as usize);
+        let mut times = Vec::new();
+        // One that keeps failing over by itself may never settle.
+        while tokio::select! {
+            biased;
+            () = stock.fails_over_by_itself() => false,
+            () = settle(&mut load, &mut probe) => true,
+        } {
+            if times.len() == wanted {
                 let time = median(&format!("{name}, killed"), times, report);
                 return (at_defaults, Some((session_ms, time)));
             }
-            (times, false) => {
-                report.detail(name, &[("failovers before one of its own", times.len() as f64)])
-            }
+            times.push(kill_stock(&mut stock, &mut probe).await);
         }
+        let figures = [
+            ("seconds until it failed over by itself", began.elapsed().as_secs_f64()),
+            ("kills before that", times.len() as f64),
+        ];
+        report.detail(name, &figures);
     }
     (at_defaults, None)
 }
 
-/// The times, and whether it failed over only when it was made to. Timers that are only being tried
-/// get half of the kills, and are given up at the first failover of their own.
-async fn kill_stock(
-    args: &Args,
-    stock: &mut Stock,
-    load: &mut Load,
-    probe: &mut HadoopProbe,
-    is_trying_timers: bool,
-) -> (Vec<Duration>, bool) {
-    let (mut times, mut is_stable) = (Vec::new(), true);
-    for _ in 0..if is_trying_timers { args.stock_faults.div_ceil(2) } else { args.stock_faults } {
-        // Both show that it has recovered, and the second that it has worked off its backlog.
-        load.until_all_are_served().await;
-        probe.grant().await;
-        is_stable &= stock.activations() == 1;
-        if is_trying_timers && !is_stable {
-            break;
-        }
-        let (active, began) = (stock.active().await, Instant::now());
-        stock.managers[active].signal(SIGKILL);
-        times.push(tokio::select! {
-            time = time_to_grant(began, probe) => time,
-            end = stock.exit_of(1 - active) => panic!("the other ResourceManager ended: {end}"),
-        });
-        println!("  stock took {:.1?}", times[times.len() - 1]);
-        stock.restart_as_standby(active).await;
-    }
-    (times, is_stable)
+/// Both steps show that stock has recovered, and the second that it has worked off its backlog.
+async fn settle(load: &mut Load, probe: &mut HadoopProbe) {
+    load.until_all_are_served().await;
+    probe.grant().await;
+}
+
+async fn kill_stock(stock: &mut Stock, probe: &mut HadoopProbe) -> Duration {
+    let (active, began) = (stock.active().await, Instant::now());
+    stock.managers[active].signal(SIGKILL);
+    let time = tokio::select! {
+        time = time_to_grant(began, probe) => time,
+        end = stock.exit_of(1 - active) => panic!("the other ResourceManager ended: {end}"),
+    };
+    println!("  stock took {time:.1?}");
+    stock.restart_as_standby(active).await;
+    time
 }
