@@ -6,6 +6,8 @@ use heddle_harness::{eventually, until};
 use crate::support::*;
 
 const SETTINGS: &str = "labels = ['head']
+    [initial.settings.yarn]
+    resource-types = 'yarn.io/gpu'
     [initial.settings.yarn.resourcemanager]
     scheduler.monitor.enable = true
     monitor.capacity.preemption.monitoring_interval = 200
@@ -22,9 +24,12 @@ const HALVES: &str = "
 
 #[tokio::test]
 async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_free() {
-    let mut rig = Rig::start(SETTINGS, HALVES).await;
-    let _agents = tokio::join!(rig.agent("head", "--label head"), rig.agent("worker", ""));
-    let flags = "--am-label head --memory 2g --retries 0";
+    let calculator = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
+    let queues = format!("{HALVES}resource-calculator = {calculator}");
+    let mut rig = Rig::start(SETTINGS, &queues).await;
+    let worker = rig.agent("worker", "--resource yarn.io/gpu=16");
+    let _agents = tokio::join!(rig.agent("head", "--label head"), worker);
+    let flags = "--am-label head --memory 2g --resource yarn.io/gpu=4 --retries 0";
     let mut greedy = Job::submit(&rig.cli, &format!("{flags} -q greedy -n 4"), HELD_TASK).await;
     let firsts = greedy.started(4).await;
 
@@ -46,10 +51,12 @@ async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_fre
     let before = report(&rig).await;
     let leader = rig.kill_leader().await;
     assert_eq!(report(&rig).await, before);
-    let [used, lost] = [before.resource_seconds, before.preempted_resource_seconds]
-        .map(|it| it.unwrap().memory_mb);
+    let seconds = [before.resource_seconds.unwrap(), before.preempted_resource_seconds.unwrap()];
+    let [(used, used_gpus), (lost, lost_gpus)] =
+        seconds.map(|it| (it.memory_mb, it.named["yarn.io/gpu"]));
     // Two containers of 2 GB, each warned half a second before it was killed.
     assert!((2048..used).contains(&lost), "{lost} of {used}");
+    assert_eq!(lost_gpus, lost / 512, "each had a GPU for every 512 MB");
     let (process, about) =
         (&mut rig.replicas[(leader + 1) % 3].process, format!("ended app={} ", greedy.id));
     process.says(&about).await;
@@ -60,6 +67,8 @@ async fn a_queue_regains_its_guarantee_and_the_preempted_tasks_run_again_for_fre
     };
     let figures = [format!(" memory_seconds={used} "), format!("preempted_memory_seconds={lost} ")];
     assert_mentions(line, &[&figures[0], &figures[1], "preempted_containers=2", "user=\"ann\""]);
+    let gpus = |field, seconds| format!(" {field}_seconds=\"yarn.io/gpu={seconds}\"");
+    assert_mentions(line, &[&gpus("other", used_gpus), &gpus("preempted_other", lost_gpus)]);
 }
 
 #[tokio::test]

@@ -18,8 +18,10 @@ EXPIRY_S = 15
 
 
 def follow_the_preflight(cluster):
-    path = cluster.conf / "yarn-site.xml"
-    site.extend(path, path, cluster.manager.command("preflight", cluster.conf)["client_settings"])
+    path, written = cluster.conf / "yarn-site.xml", cluster.root / "heddle-clients.xml"
+    cluster.manager.command("preflight", cluster.conf, "--client-config", written)
+    site.extend(path, path, site.read(written))
+    assert cluster.manager.command("preflight", cluster.conf)["client_settings"] == {}
 
 
 def stock_in_place_of_the_first_replica(cluster):
@@ -91,6 +93,25 @@ def test_live_nodemanagers_move_to_heddle_and_back(tmp_path, request):
         stock.start()
         await_clean_takeover(cluster, *running)
         assert [node.registrations for node in cluster.nodes.values()] == [3, 3]
+
+
+def test_labels_are_imported_into_a_running_cluster_and_again(tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "new").mkdir()
+    with (
+        running_cluster(tmp_path / "old", kind=Stock) as old,
+        running_cluster(tmp_path / "new", kind=TwoKnown) as new,
+    ):
+        old.yarn("rmadmin", "-addToClusterNodeLabels", "CORE,SMALL(exclusive=false)")
+        old.yarn("rmadmin", "-replaceLabelsOnNode", "big=CORE little:8041=SMALL")
+        url = old.manager.address("rm", "webapp.address")
+        for _ in range(2):
+            assert new.manager.command("label", "import", url) == {"labels": 2, "mappings": 2}
+        labels = new.manager.command("label", "list")["labels"]
+        assert {it["name"]: it["exclusive"] for it in labels} == {"CORE": True, "SMALL": False}
+        mappings = new.manager.command("label", "mappings")["mappings"]
+        labelled_as = {it["target"]: it["label"] for it in mappings}
+        assert labelled_as == {"big": "CORE", "little:8041": "SMALL"}
 
 
 def test_a_frozen_replica_costs_no_node_and_no_job(tmp_path):

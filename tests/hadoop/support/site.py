@@ -48,10 +48,13 @@ def write(path: Path, settings: Settings) -> None:
     ElementTree.ElementTree(root).write(path)
 
 
+def read(path: Path) -> Settings:
+    entries = ElementTree.parse(path).getroot()
+    return {entry.findtext("name", ""): entry.findtext("value") for entry in entries}
+
+
 def extend(original: Path, copy: Path, settings: Settings) -> None:
-    entries = ElementTree.parse(original).getroot()
-    held = {entry.findtext("name", ""): entry.findtext("value") for entry in entries}
-    write(copy, {**held, **settings})
+    write(copy, {**read(original), **settings})
 
 
 def write_queues(conf: Path, queues: Settings) -> None:
