@@ -60,6 +60,10 @@ impl Link {
 /// When stock loses its ZooKeeper session, it interrupts the calls that are under way, or forgets
 /// their attempts under them. An attempt that is really gone is still noticed: it is never served.
 fn has_stepped_down(exception: &Exception) -> bool {
-    let signs = ["java.lang.InterruptedException", "exist in ApplicationMasterService cache"];
+    let signs = [
+        "java.lang.InterruptedException",
+        "doesn't exist in ApplicationMasterService cache",
+        "Application doesn't exist in cache",
+    ];
     exception.class == STANDBY || signs.iter().any(|sign| exception.message.contains(sign))
 }
