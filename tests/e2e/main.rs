@@ -27,6 +27,7 @@ mod preemption;
 mod reads;
 mod released;
 mod restarts;
+mod revocation;
 mod security;
 mod stories;
 mod support;

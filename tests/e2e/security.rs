@@ -18,10 +18,10 @@ use crate::support::{
     node_spec, scratch, setup,
 };
 
-const AS_ROOT: &str = "--identity tls/admin-root.pem";
+pub(crate) const AS_ROOT: &str = "--identity tls/admin-root.pem";
 
 /// The command line is the user ann's.
-async fn secure() -> Rig {
+pub(crate) async fn secure() -> Rig {
     let rig = Rig::with(Setup { tls: true, ..setup("", ONE_QUEUE) }).await;
     for holder in ["user ann", "user bob", "agent n1"] {
         rig.cli.ok(&format!("certs issue {holder}")).await;
@@ -30,7 +30,7 @@ async fn secure() -> Rig {
 }
 
 /// A client with no certificate.
-fn anonymous(rig: &Rig) -> Client {
+pub(crate) fn anonymous(rig: &Rig) -> Client {
     let authority =
         Credentials::anonymous(fs::read_to_string(rig.dir().join("tls/ca.pem")).unwrap());
     Client::with_credentials(rig.replicas.iter().map(|it| &it.grpc), Some(&authority)).unwrap()
@@ -302,12 +302,11 @@ async fn a_stranger_gets_in_neither_as_a_client_nor_as_a_replica() {
     // Nor does a certificate of this cluster in another role open the peer port.
     let [_, peer, _] = rig.addresses(0);
     for (holder, code) in [("agent-any", Code::PermissionDenied), ("replica-rm2", Code::Ok)] {
-        let endpoint = heddle_trust::endpoint(
-            &peer,
-            rig.credentials(holder).as_ref(),
-            heddle_trust::Role::Replica,
-        );
-        let mut grpc = tonic::client::Grpc::new(endpoint.unwrap().connect().await.unwrap());
+        let (endpoint, credentials) =
+            (heddle_trust::endpoint(&peer).unwrap(), rig.credentials(holder));
+        let channel =
+            heddle_trust::channel(&endpoint, credentials.as_ref(), heddle_trust::Role::Replica);
+        let mut grpc = tonic::client::Grpc::new(channel);
         grpc.ready().await.unwrap();
         let path = "/heddle.peer.v1.Peer/Greet".try_into().unwrap();
         let greeted = grpc

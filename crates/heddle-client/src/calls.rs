@@ -68,6 +68,8 @@ calls! { AdminClient:
     drain_nodes = drain_nodes(DrainNodesRequest) -> Changed, fills request_id;
     /// Returns draining or decommissioned nodes to service.
     recommission_nodes = recommission_nodes(RecommissionNodesRequest) -> Changed, fills request_id;
+    /// Revokes a holder's certificates, and ends their connections.
+    revoke = revoke(RevokeRequest) -> Changed, fills request_id;
 }
 
 calls! { OperationsClient:
@@ -122,6 +124,9 @@ calls! { QueryClient:
     list_queues = list_queues(ListQueuesRequest) -> ListQueuesResponse;
     /// The configuration in force, or an earlier version.
     get_configuration = get_configuration(GetConfigurationRequest) -> GetConfigurationResponse;
+    /// The certificates that are revoked.
+    list_revocations = list_revocations(ListRevocationsRequest) -> ListRevocationsResponse,
+        waits wait_ms;
 }
 
 calls! { ApplicationsClient:

@@ -33,9 +33,8 @@ impl Agents {
         if let Some(channel) = channels.get(address) {
             return Ok(channel.clone());
         }
-        let channel =
-            transport::endpoint(address, AGENT_DEAD_AFTER, self.credentials.as_ref(), Role::Agent)?
-                .connect_lazy();
+        let endpoint = transport::endpoint(address, AGENT_DEAD_AFTER)?;
+        let channel = heddle_trust::channel(&endpoint, self.credentials.as_ref(), Role::Agent);
         if channels.len() >= MAX_KEPT_CONNECTIONS {
             // Open readers keep theirs alive.
             channels.clear();

@@ -27,6 +27,7 @@ const AVOID_AFTER_FAILURE: Duration = Duration::from_secs(3);
 pub(crate) struct Replica {
     pub(crate) address: String,
     endpoint: Endpoint,
+    credentials: Option<Credentials>,
     /// The channel is made on first use, since making one needs a runtime.
     channel: OnceLock<Channel>,
     last_heard: Mutex<Instant>,
@@ -38,12 +39,8 @@ pub(crate) struct Replica {
 impl Replica {
     pub(crate) fn new(address: String, credentials: Option<&Credentials>) -> Result<Self, Error> {
         Ok(Self {
-            endpoint: transport::endpoint(
-                &address,
-                CONNECTION_DEAD_AFTER,
-                credentials,
-                Role::Replica,
-            )?,
+            endpoint: transport::endpoint(&address, CONNECTION_DEAD_AFTER)?,
+            credentials: credentials.cloned(),
             address,
             channel: OnceLock::new(),
             last_heard: Mutex::new(Instant::now()),
@@ -53,7 +50,9 @@ impl Replica {
     }
 
     pub(crate) fn channel(&self) -> Channel {
-        self.channel.get_or_init(|| self.endpoint.connect_lazy()).clone()
+        let connect =
+            || heddle_trust::channel(&self.endpoint, self.credentials.as_ref(), Role::Replica);
+        self.channel.get_or_init(connect).clone()
     }
 
     pub(crate) fn note_answer(&self) {

@@ -4,7 +4,6 @@ use std::error::Error as _;
 use std::time::Duration;
 
 use heddle_proto::OVERLOADED_METADATA;
-use heddle_trust::{Credentials, Role};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status};
 
@@ -14,12 +13,7 @@ pub(crate) const MAX_REPLY_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A connection to `address` that is dropped if it has calls but stays silent for `dead_after`.
-pub(crate) fn endpoint(
-    address: &str,
-    dead_after: Duration,
-    credentials: Option<&Credentials>,
-    server: Role,
-) -> Result<Endpoint, Error> {
+pub(crate) fn endpoint(address: &str, dead_after: Duration) -> Result<Endpoint, Error> {
     let invalid =
         || Error::Address(format!("{address:?} is not an address, which looks like host:7401"));
     let (host, port) = address.rsplit_once(':').ok_or_else(invalid)?;
@@ -28,12 +22,8 @@ pub(crate) fn endpoint(
     if host.is_empty() || host.contains(['/', '@', '?', '#']) || bare_ipv6 || !has_port {
         return Err(invalid());
     }
-    Ok(heddle_trust::endpoint(address, credentials, server)
-        .map_err(|error| match credentials {
-            Some(_) => Error::Address(format!("cannot call {address:?} over TLS: {error}")),
-            None => invalid(),
-        })?
-        .tcp_nodelay(true)
+    Ok(heddle_trust::endpoint(address)
+        .map_err(|_| invalid())?
         .connect_timeout(CONNECT_TIMEOUT)
         .http2_keep_alive_interval(dead_after / 2)
         .keep_alive_timeout(dead_after / 2))

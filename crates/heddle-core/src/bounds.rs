@@ -48,6 +48,8 @@ pub const GRANTS_PER_DELIVERY: usize = 10_000;
 pub const EXITS_PER_DELIVERY: usize = 2_000;
 pub const LABEL_EXPRESSIONS_PER_APP: usize = 64;
 
+/// The holders who have a revoked certificate, and each revocation of a replica's besides.
+pub const REVOCATIONS: usize = 10_000;
 /// How many request ids are remembered, so that a repeat has no second effect.
 pub const REMEMBERED_REQUESTS: usize = 10_000;
 pub const STEPS_PER_ROUND: usize = 4_096;

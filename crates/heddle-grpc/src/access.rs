@@ -1,38 +1,54 @@
 //! Authentication: the [`Actor`] behind a call. The service layer decides what it may do.
 
+use std::sync::Arc;
+
+use heddle_core::AttemptId;
 use heddle_proto::USER_METADATA;
-use heddle_rm::Actor;
-use heddle_trust::{Credentials, Identity, token_of};
+use heddle_rm::{Actor, Service};
+use heddle_trust::{Credentials, Peer, subject_of, token_of};
 use tonic::service::Interceptor;
 use tonic::{Request, Status};
 
+use crate::door::status;
+
 #[derive(Clone)]
 pub(crate) struct Authenticator {
+    pub service: Arc<Service>,
     pub credentials: Option<Credentials>,
 }
 
 impl Authenticator {
-    fn identify(&self, request: &Request<()>) -> Result<Actor, &'static str> {
+    fn identify(&self, request: &Request<()>) -> Result<Actor, Status> {
+        let peer = Peer::of(request);
         let Some(credentials) = &self.credentials else {
             let name = request.metadata().get_bin(USER_METADATA).and_then(|it| it.to_bytes().ok());
             let name = name.as_deref().map(String::from_utf8_lossy);
-            return Ok(Actor::unchecked(name.as_deref(), request.remote_addr().map(|it| it.ip())));
+            return Ok(Actor::unchecked(name.as_deref(), Some(peer.address.ip())));
         };
+        let holder = peer.identity().map_err(|it| Status::unauthenticated(it.to_string()))?;
         // A token comes before the certificate, so that an agent can have a reader's token tried.
-        match token_of(request) {
-            Some(token) => (credentials.verify(token).and_then(|subject| subject.parse().ok()))
-                .map(Actor::master)
-                .ok_or("the token is not this cluster's"),
-            None => Identity::of_caller(request)
-                .map(Actor::certified)
-                .ok_or("this cluster needs a certificate from `heddle certs issue`"),
+        match (token_of(request), holder) {
+            (Some(token), _) => self.bearer_of(token, credentials),
+            (None, Some(holder)) => Ok(Actor::certified(holder.clone())),
+            (None, None) => Err(Status::unauthenticated(
+                "this cluster needs a certificate from `heddle certs issue`",
+            )),
         }
+    }
+
+    fn bearer_of(&self, token: &str, credentials: &Credentials) -> Result<Actor, Status> {
+        let foreign = || Status::unauthenticated("the token is not this cluster's");
+        let attempt: Option<AttemptId> = subject_of(token).and_then(|it| it.parse().ok());
+        let attempt = attempt.ok_or_else(foreign)?;
+        let secret =
+            self.service.known_token_secret(&Actor::REPLICA, attempt.app).map_err(status)?;
+        credentials.is_genuine(token, &secret).then(|| Actor::master(attempt)).ok_or_else(foreign)
     }
 }
 
 impl Interceptor for Authenticator {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let actor = self.identify(&request).map_err(Status::unauthenticated)?;
+        let actor = self.identify(&request)?;
         request.extensions_mut().insert(actor);
         Ok(request)
     }

@@ -4,6 +4,7 @@ use heddle_proto::v1 as pb;
 use heddle_proto::v1::admin_server::Admin;
 use heddle_proto::v1::configure_request::Change;
 use heddle_rm::ConfigChange;
+use heddle_trust::{Identity, Role};
 use tonic::Request;
 
 use crate::access::open;
@@ -24,6 +25,20 @@ impl Admin for Door {
     async fn remove_labels(&self, request: Request<pb::RemoveLabelsRequest>) -> Reply<pb::Changed> {
         let (actor, pb::RemoveLabelsRequest { request_id, names }) = open(request);
         self.change(&actor, &request_id, || decode::all(&names).map(Write::RemoveLabels)).await
+    }
+
+    async fn revoke(&self, request: Request<pb::RevokeRequest>) -> Reply<pb::Changed> {
+        let (actor, pb::RevokeRequest { request_id, role, name, up_to_ms, all }) = open(request);
+        self.answer(async {
+            let role = Role::named(&role).ok_or_else(|| {
+                Refusal::invalid("the role must be admin, user, agent or replica")
+            })?;
+            let holder =
+                Identity::new(role, &name).map_err(|it| Refusal::invalid(it.to_string()))?;
+            let written = self.service.revoke(&actor, &holder, up_to_ms, all, &request_id).await?;
+            Ok(pb::Changed { applied_index: written.index })
+        })
+        .await
     }
 
     async fn map_nodes(&self, request: Request<pb::MapNodesRequest>) -> Reply<pb::Changed> {

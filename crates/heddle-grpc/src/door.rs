@@ -84,7 +84,7 @@ pub(crate) fn served(served: Served) -> Option<pb::Served> {
     })
 }
 
-fn status(error: Error) -> Status {
+pub(crate) fn status(error: Error) -> Status {
     let code = match &error {
         Error::Unavailable(_) => Code::Unavailable,
         Error::Refused(refusal) => match refusal.kind {

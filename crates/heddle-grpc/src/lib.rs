@@ -27,6 +27,7 @@ use heddle_proto::v1::query_server::QueryServer;
 use heddle_rm::Service;
 use heddle_trust::Credentials;
 use tokio::net::TcpListener;
+use tonic::transport::Server;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
@@ -63,7 +64,8 @@ pub async fn serve(
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let door = Door::new(service.clone(), credentials.clone());
     let (users, administrators) = (door.rationed(CALLS_IN_FLIGHT), door.rationed(CALLS_IN_FLIGHT));
-    let authenticator = || Authenticator { credentials: credentials.clone() };
+    let authenticator =
+        || Authenticator { service: service.clone(), credentials: credentials.clone() };
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure();
@@ -74,7 +76,8 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(heddle_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let server = heddle_trust::server(credentials.as_ref())?
+    let accepted = heddle_listen::incoming(listener, Callers::Clients);
+    let server = Server::builder()
         .max_concurrent_streams(CALLS_PER_CONNECTION)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .http2_max_pending_accept_reset_streams(Some(ABANDONED_CALLS_PER_CONNECTION))
@@ -88,7 +91,7 @@ pub async fn serve(
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .serve_with_incoming(heddle_listen::incoming(listener, Callers::Clients));
+        .serve_with_incoming(heddle_trust::incoming_grpc(accepted, credentials.clone()));
     tokio::select! {
         biased;
         never = report_health(&service, reporter) => never,

@@ -4,6 +4,7 @@ use heddle_core::model::{AskKey, Grant, NodeSpec};
 use heddle_core::request::{Heartbeat, Request as Write};
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::nodes_server::Nodes;
+use heddle_rm::{Actor, Error};
 use prost::Message;
 use tonic::Request;
 
@@ -57,16 +58,19 @@ impl Nodes for Door {
                 .service
                 .heartbeat(&actor, beat, Duration::from_millis(request.wait_ms.into()))
                 .await?;
-            let start = orders.start.into_iter().map(|(grant, launch)| pb::StartOrder {
-                container: Some(encode::container(&orders.resource_types, &grant)),
-                // Without one the agent reports a failure to start, which reaches the AM.
-                spec: pb::LaunchSpec::decode(launch).ok(),
-                application_id: grant.id.app().to_string(),
-                attempt_id: grant.id.attempt.to_string(),
-                token: self.token_for(&grant).unwrap_or_default(),
-            });
+            let mut start = Vec::with_capacity(orders.start.len());
+            for (grant, launch) in orders.start {
+                start.push(pb::StartOrder {
+                    container: Some(encode::container(&orders.resource_types, &grant)),
+                    // Without one the agent reports a failure to start, which reaches the AM.
+                    spec: pb::LaunchSpec::decode(launch).ok(),
+                    application_id: grant.id.app().to_string(),
+                    attempt_id: grant.id.attempt.to_string(),
+                    token: self.token_for(&grant).await?.unwrap_or_default(),
+                });
+            }
             Ok(pb::HeartbeatResponse {
-                start: start.collect(),
+                start,
                 kill: encode::texts(orders.kill),
                 heartbeat_interval_ms: orders.heartbeat_ms.try_into().unwrap_or(u32::MAX),
             })
@@ -89,8 +93,11 @@ impl Nodes for Door {
 }
 
 impl Door {
-    fn token_for(&self, grant: &Grant) -> Option<String> {
-        let credentials = self.credentials.as_ref().filter(|_| grant.key == AskKey::MASTER)?;
-        credentials.sign(&grant.id.attempt.to_string())
+    async fn token_for(&self, grant: &Grant) -> Result<Option<String>, Error> {
+        let credentials = self.credentials.as_ref().filter(|_| grant.key == AskKey::MASTER);
+        let Some(credentials) = credentials else { return Ok(None) };
+        // Boxed, so that the future of every heartbeat stays small.
+        let secret = Box::pin(self.service.token_secret(&Actor::REPLICA, grant.id.app())).await?;
+        Ok(credentials.sign(&grant.id.attempt.to_string(), &secret))
     }
 }

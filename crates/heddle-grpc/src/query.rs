@@ -1,13 +1,19 @@
+use std::time::Duration;
+
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::query_server::Query;
 use heddle_raft::Role;
 use heddle_rm::Freshness::Stale;
 use heddle_rm::views::{NodeFilter, Page, QueueFilter, in_slices};
+use heddle_trust::RevocationList;
+use tokio::time::timeout;
 use tonic::Request;
 
 use crate::access::open;
-use crate::door::{Door, Reply, freshness, served};
+use crate::door::{Door, Reply, freshness, served, status};
 use crate::{cluster_reports, decode, encode};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 #[tonic::async_trait]
 impl Query for Door {
@@ -169,6 +175,29 @@ impl Query for Door {
             })
         })
         .await
+    }
+
+    async fn list_revocations(
+        &self,
+        request: Request<pb::ListRevocationsRequest>,
+    ) -> Reply<pb::ListRevocationsResponse> {
+        let (actor, pb::ListRevocationsRequest { stale, known_version, wait_ms }) = open(request);
+        let found = self.service.revocations(&actor, freshness(stale)).await;
+        let (source, mut list) = found.map_err(status)?;
+        // A list only grows, so its sum changes whenever it does.
+        let version_of = |list: &RevocationList| {
+            list.values().fold(list.len() as u64, |a, b| a.wrapping_add(*b))
+        };
+        let is_news = |list: &RevocationList| Some(version_of(list)) != known_version;
+        let wait = Duration::from_millis(wait_ms.into()).min(LONGEST_WAIT);
+        let _ = timeout(wait, async { list.wait_for(is_news).await.is_ok() }).await;
+        let list = list.borrow();
+        // This call is never shed, since every agent holds one.
+        Ok(self.respond(pb::ListRevocationsResponse {
+            served: served(source),
+            version: version_of(&list),
+            revoked_up_to_ms: if is_news(&list) { list.clone() } else { Default::default() },
+        }))
     }
 
     async fn get_configuration(

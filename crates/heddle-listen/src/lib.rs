@@ -4,7 +4,6 @@
 //! able to take them all. The kernel gives out the lowest free number, so refusing a connection
 //! whose number is high keeps the highest free, with no count to share between ports.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
@@ -45,13 +44,10 @@ pub async fn accept(listener: &TcpListener, callers: Callers) -> (TcpStream, Soc
     }
 }
 
-/// The accepted connections as a stream, which is how tonic takes them.
-pub fn incoming(
-    listener: TcpListener,
-    callers: Callers,
-) -> impl Stream<Item = Result<TcpStream, Infallible>> {
+/// The accepted connections, as a stream that never ends.
+pub fn incoming(listener: TcpListener, callers: Callers) -> impl Stream<Item = TcpStream> {
     stream::unfold(listener, move |listener| async move {
-        Some((Ok(accept(&listener, callers).await.0), listener))
+        Some((accept(&listener, callers).await.0, listener))
     })
 }
 

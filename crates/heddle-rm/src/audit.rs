@@ -43,6 +43,7 @@ impl Note {
                 list("resized", sizes, |(node, to)| format!("{node} to {to}"))
             }
             Request::SetHostLists { .. } => "applied the include and exclude files".into(),
+            Request::Revoke(it, _) => format!("revoked certificates of {}", it.holder),
             Request::ForgetGroups => "had users' groups looked up afresh".into(),
             _ => "made a change".into(),
         };

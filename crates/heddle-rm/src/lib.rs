@@ -27,6 +27,7 @@ mod routing;
 mod service;
 mod stored;
 mod summary;
+mod trust;
 pub mod views;
 mod writes;
 mod yarn;

@@ -1,12 +1,14 @@
 //! The core's state, as the state machine behind the log.
 
 use std::io::{BufReader, Read};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 use heddle_core::command::Outcome;
 use heddle_core::format::{FIRST_LEVEL, Since};
 use heddle_core::{Changes, Refusal, State};
 use heddle_raft::{BoxError, Digest, Machine, Position, SnapshotWriter};
+use heddle_trust::{Credentials, Revocations};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::audit::{Record, Trail};
@@ -67,13 +69,31 @@ pub(crate) struct Replicated {
     receipt: Mutex<Option<Receipt>>,
     pub recent_digests: Mutex<RecentDigests>,
     pub clocks: Mutex<Clocks>,
+    /// The state's revocations, for this replica's connections.
+    pub revocations: Revocations,
 }
 
 impl Replicated {
     pub(crate) fn new(newest_level: u8) -> Self {
         let (has_replayed, applied, receipt, recent_digests, clocks) = Default::default();
         let level = FIRST_LEVEL.into();
-        Self { newest_level, has_replayed, applied, level, receipt, recent_digests, clocks }
+        let revocations = Revocations::default();
+        Self {
+            newest_level,
+            has_replayed,
+            applied,
+            level,
+            receipt,
+            recent_digests,
+            clocks,
+            revocations,
+        }
+    }
+
+    /// Has the revocations that are applied take effect on the connections of `credentials`.
+    pub(crate) fn enforced_by(self, credentials: Option<&Credentials>) -> Self {
+        let revocations = credentials.map(|it| it.revocations().clone()).unwrap_or_default();
+        Self { revocations, ..self }
     }
 
     /// The format level in force, as far as this replica knows.
@@ -105,7 +125,11 @@ impl Machine for Replicated {
         let entry = LoggedEntry::read(&mut bytes, self.newest_level)?;
         let mut applied = self.applied.write();
         let before_ms = applied.state.now_ms();
+        let revoked_before = applied.state.revocations().clone();
         let mut receipt = applied.apply(at, entry);
+        if !Arc::ptr_eq(&revoked_before, applied.state.revocations()) {
+            self.revocations.merge(applied.state.revocations());
+        }
         self.level.store(applied.state.level(), Ordering::Relaxed);
         self.clocks.lock().note_state(applied.state.now_ms());
         let applied = RwLockWriteGuard::downgrade(applied);
@@ -134,6 +158,7 @@ impl Machine for Replicated {
         self.level.store(stored.level(), Ordering::Relaxed);
         let restored = Applied { state: State::restore(stored), at, trail: trail.0 };
         self.clocks.lock().note_state(restored.state.now_ms());
+        self.revocations.merge(restored.state.revocations());
         // Freeing a large state takes long, so that happens after the lock is released.
         let _replaced = std::mem::replace(&mut *self.applied.write(), restored);
         Ok(())

@@ -67,7 +67,8 @@ impl Service {
         environment: impl Into<Environment>,
     ) -> Result<Arc<Self>, StartError> {
         let (cluster, id) = (options.cluster_name.clone(), options.name.clone());
-        let replicated = Arc::new(Replicated::new(options.level));
+        let replicated =
+            Arc::new(Replicated::new(options.level).enforced_by(options.credentials.as_ref()));
         let leadership = CurrentLeadership::default();
         let forwarded = forward_handler(leadership.clone(), options.level);
         let raft = Raft::start(options, environment, replicated.clone(), forwarded).await?;

@@ -30,6 +30,7 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         Request::Drain { .. } => (Administer, Some("Drain")),
         Request::Recommission(_) => (Administer, Some("Recommission")),
         Request::ResizeNodes(_) => (Administer, Some("ResizeNodes")),
+        Request::Revoke(..) => (Administer, Some("Revoke")),
         Request::ForgetGroups => (Administer, Some("ForgetGroups")),
         Request::SetHostLists { first: false, .. } => (Administer, Some("SetHostLists")),
         // The first NodeManager to register has the replica's own files applied.

@@ -15,7 +15,7 @@ use rcgen::{
 use ring::hmac;
 
 use crate::credentials::TOKEN_KEY;
-use crate::{Identity, Role, TrustError};
+use crate::{Certificate, Identity, Role, TrustError};
 
 const CERTIFICATE_FILE: &str = "ca.pem";
 const KEY_FILE: &str = "ca.key";
@@ -66,7 +66,10 @@ impl Authority {
         let names = server_name.map(String::from).into_iter().chain(hosts.iter().cloned());
         let mut parameters = CertificateParams::new(Vec::from_iter(names))?;
         describe(&mut parameters, &identity.to_string(), days);
-        parameters.subject_alt_names.push(SanType::URI(identity.uri().try_into()?));
+        let issued_ms = since_epoch().as_millis() as u64;
+        for uri in (Certificate { identity: identity.clone(), issued_ms }).uris() {
+            parameters.subject_alt_names.push(SanType::URI(uri.try_into()?));
+        }
         parameters.extended_key_usages = vec![ClientAuth];
         parameters.extended_key_usages.extend(server_name.map(|_| ServerAuth));
         parameters.use_authority_key_identifier_extension = true;
@@ -100,10 +103,13 @@ fn own_parameters() -> CertificateParams {
 fn describe(parameters: &mut CertificateParams, name: &str, days: u32) {
     parameters.distinguished_name = DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, name);
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let now = rcgen::date_time_ymd(1970, 1, 1) + since_epoch;
+    let now = rcgen::date_time_ymd(1970, 1, 1) + since_epoch();
     // A certificate starts a day early, for hosts whose clocks are behind.
     (parameters.not_before, parameters.not_after) = (now - DAY, now + DAY * days);
+}
+
+fn since_epoch() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), TrustError> {

@@ -1,81 +1,118 @@
 //! One party's keys, and the TLS settings that follow from them.
 
-use std::fmt;
-use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::{fmt, fs, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use pem::Pem;
 use ring::hmac;
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{self, RootCertStore, ServerConfig};
-use tonic::transport::{Certificate, ClientTlsConfig, ServerTlsConfig};
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{self, ClientConfig, RootCertStore, ServerConfig};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::{Identity, Role, TrustError};
+use crate::{Certificate, Identity, Protocol, Revocations, Revoked, Role, TrustError};
 
 pub(crate) const TOKEN_KEY: &str = "HEDDLE TOKEN KEY";
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HTTP_2: &[u8] = b"h2";
 
 /// The cluster's authority, and usually a certificate and key from it.
 #[derive(Clone)]
 pub struct Credentials {
-    authority: String,
+    authority: Arc<str>,
+    roots: Arc<RootCertStore>,
     own: Option<Arc<Own>>,
+    revocations: Revocations,
 }
 
 struct Own {
     path: PathBuf,
-    identity: Identity,
-    certificate: Pem,
-    key: Pem,
+    certificate: Certificate,
+    key: Arc<SingleCertAndKey>,
     /// The key that signs AMs' tokens. Only replicas have one.
     token_key: Option<hmac::Key>,
+}
+
+/// A file from `heddle certs`, in its parts.
+struct PemFile<'a> {
+    path: &'a Path,
+    parts: Vec<Pem>,
+}
+
+impl<'a> PemFile<'a> {
+    fn read(path: &'a Path) -> Result<Self, TrustError> {
+        let text = fs::read(path).map_err(|cause| TrustError::File { path: path.into(), cause })?;
+        let empty = Self { path, parts: Vec::new() };
+        let parts = pem::parse_many(text).map_err(|_| empty.malformed("it is not valid PEM"))?;
+        Ok(Self { path, parts })
+    }
+
+    fn tagged(&self, tag: &str) -> impl Iterator<Item = &Pem> {
+        self.parts.iter().filter(move |part| part.tag() == tag)
+    }
+
+    fn certificate(&self) -> Result<Certificate, TrustError> {
+        let first = self.tagged("CERTIFICATE").next();
+        let parsed = first.and_then(|it| Certificate::parse(&it.contents().into()));
+        parsed.ok_or_else(|| self.malformed("it has no certificate that names a role"))
+    }
+
+    fn malformed(&self, problem: &str) -> TrustError {
+        TrustError::Malformed { path: self.path.into(), problem: problem.into() }
+    }
 }
 
 impl Credentials {
     /// Reads a file that holds a key, its certificate and the authority's, in PEM.
     pub fn read(path: &Path) -> Result<Self, TrustError> {
-        let unusable = |cause| TrustError::File { path: path.into(), cause };
-        let malformed =
-            |problem: &str| TrustError::Malformed { path: path.into(), problem: problem.into() };
-        let text = fs::read(path).map_err(unusable)?;
-        let parts = pem::parse_many(text).map_err(|_| malformed("it is not valid PEM"))?;
-        let tagged = |tag| parts.iter().filter(move |part| part.tag() == tag);
-
-        let key = tagged("PRIVATE KEY").next().ok_or_else(|| malformed("it has no private key"))?;
-        let [certificate, authority] = tagged("CERTIFICATE").collect::<Vec<_>>()[..] else {
-            return Err(malformed("it must have its own certificate and the authority's"));
+        let file = PemFile::read(path)?;
+        let key = file.tagged("PRIVATE KEY").next();
+        let key = key.ok_or_else(|| file.malformed("it has no private key"))?;
+        let [own, authority] = file.tagged("CERTIFICATE").collect::<Vec<_>>()[..] else {
+            return Err(file.malformed("it must have its own certificate and the authority's"));
         };
-        let identity = Identity::of_certificate(&certificate.contents().into());
-        let identity = identity.ok_or_else(|| malformed("its certificate names no role"))?;
-        let token_key = tagged(TOKEN_KEY).next().map(Pem::contents);
-        if identity.role == Role::Replica && token_key.is_none() {
-            return Err(malformed("it has no token key"));
+        let certificate = file.certificate()?;
+        let token_key = file.tagged(TOKEN_KEY).next().map(Pem::contents);
+        if certificate.identity.role == Role::Replica && token_key.is_none() {
+            return Err(file.malformed("it has no token key"));
         }
-        if fs::metadata(path).map_err(unusable)?.permissions().mode() & 0o004 != 0 {
+        let metadata =
+            fs::metadata(path).map_err(|cause| TrustError::File { path: path.into(), cause })?;
+        if metadata.permissions().mode() & 0o004 != 0 {
             return Err(TrustError::Exposed { path: path.into() });
         }
-        let token_key = token_key.map(|key| hmac::Key::new(hmac::HMAC_SHA256, key));
+        let (chain, key) = (own.contents().to_vec(), key.contents().to_vec());
+        let key = PrivatePkcs8KeyDer::from(key).into();
+        let key = CertifiedKey::from_der(vec![chain.into()], key, &provider())
+            .map_err(|_| file.malformed("its key is not its certificate's"))?;
         let own = Own {
             path: path.into(),
-            identity,
-            certificate: certificate.clone(),
-            key: key.clone(),
-            token_key,
+            certificate,
+            key: Arc::new(key.into()),
+            token_key: token_key.map(|key| hmac::Key::new(hmac::HMAC_SHA256, key)),
         };
-        Ok(Self { authority: pem::encode(authority), own: Some(own.into()) })
+        Ok(Self { own: Some(own.into()), ..Self::anonymous(pem::encode(authority)) })
+    }
+
+    /// Reads only the certificate of such a file, which may have leaked or lost its key.
+    pub fn certificate_in(path: &Path) -> Result<Certificate, TrustError> {
+        PemFile::read(path)?.certificate()
     }
 
     /// The credentials of a caller that has only the authority's certificate, in PEM.
     pub fn anonymous(authority: impl Into<String>) -> Self {
-        Self { authority: authority.into(), own: None }
+        let (authority, mut roots) = (authority.into(), RootCertStore::empty());
+        roots.add_parsable_certificates(
+            CertificateDer::pem_slice_iter(authority.as_bytes()).flatten(),
+        );
+        let revocations = Revocations::default();
+        Self { authority: authority.into(), roots: roots.into(), own: None, revocations }
     }
 
     /// The authority's certificate, in PEM.
@@ -84,7 +121,7 @@ impl Credentials {
     }
 
     pub fn identity(&self) -> Option<&Identity> {
-        self.own.as_ref().map(|own| &own.identity)
+        self.own.as_ref().map(|own| &own.certificate.identity)
     }
 
     /// The file that holds the private key, if there is one.
@@ -92,66 +129,73 @@ impl Credentials {
         self.own.as_ref().map(|own| own.path.as_path())
     }
 
-    fn tonic_identity(&self) -> Option<tonic::transport::Identity> {
-        let Own { certificate, key, .. } = self.own.as_deref()?;
-        Some(tonic::transport::Identity::from_pem(pem::encode(certificate), pem::encode(key)))
+    /// The revocations to which every connection with these credentials, or a clone, is held.
+    pub fn revocations(&self) -> &Revocations {
+        &self.revocations
     }
 
-    pub(crate) fn calling(&self, role: Role) -> ClientTlsConfig {
-        let config = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(&self.authority))
-            .domain_name(role.server_name().unwrap_or_default())
-            .timeout(HANDSHAKE_TIMEOUT);
-        self.tonic_identity().into_iter().fold(config, ClientTlsConfig::identity)
+    /// Waits until the holder's own certificate is revoked.
+    pub async fn until_revoked(&self) -> Revoked {
+        match &self.own {
+            Some(own) => self.revocations.clone().until_revoked(own.certificate.clone()).await,
+            None => std::future::pending().await,
+        }
     }
 
-    pub(crate) fn serving(&self) -> ServerTlsConfig {
-        let config = ServerTlsConfig::new()
-            .client_ca_root(Certificate::from_pem(&self.authority))
-            .client_auth_optional(true)
-            .timeout(HANDSHAKE_TIMEOUT);
-        self.tonic_identity().into_iter().fold(config, ServerTlsConfig::identity)
+    pub(crate) fn connector(&self) -> io::Result<TlsConnector> {
+        let config = ClientConfig::builder_with_provider(provider());
+        let config = config.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+        let config = config.with_root_certificates(self.roots.clone());
+        let mut config = match &self.own {
+            Some(own) => config.with_client_cert_resolver(own.key.clone()),
+            None => config.with_no_client_auth(),
+        };
+        config.alpn_protocols.push(HTTP_2.into());
+        Ok(Arc::new(config).into())
     }
 
-    /// The TLS acceptor for HTTPS, where a caller need not show a certificate.
-    pub fn serving_https(&self) -> Result<TlsAcceptor, rustls::Error> {
-        let own = self.own.as_ref().ok_or(rustls::Error::NoCertificatesPresented)?;
-        let chain = vec![own.certificate.contents().to_vec().into()];
-        let key = PrivatePkcs8KeyDer::from(own.key.contents().to_vec());
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum keys, but the other provider is a large C build"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(
-            CertificateDer::pem_slice_iter(self.authority.as_bytes()).flatten(),
-        );
-        let callers = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-        let callers = callers.allow_unauthenticated().build();
-        let callers = callers.map_err(|cause| rustls::Error::General(cause.to_string()))?;
-        let config = ServerConfig::builder_with_provider(provider);
-        let config =
-            config.with_safe_default_protocol_versions()?.with_client_cert_verifier(callers);
-        Ok(Arc::new(config.with_single_cert(chain, key.into())?).into())
+    pub(crate) fn acceptor(&self, protocol: Protocol) -> io::Result<TlsAcceptor> {
+        let own = self.own.as_ref().ok_or_else(|| io::Error::other("there is no certificate"))?;
+        let callers = WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider());
+        let callers = callers.allow_unauthenticated().build().map_err(io::Error::other)?;
+        let config = ServerConfig::builder_with_provider(provider());
+        let config = config.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+        let mut config =
+            config.with_client_cert_verifier(callers).with_cert_resolver(own.key.clone());
+        config.alpn_protocols.extend((protocol == Protocol::Grpc).then(|| HTTP_2.into()));
+        // Each connection has settings of its own, so no session could be resumed.
+        config.send_tls13_tickets = 0;
+        Ok(Arc::new(config).into())
     }
 
     fn token_key(&self) -> Option<&hmac::Key> {
         self.own.as_ref()?.token_key.as_ref()
     }
 
-    /// A token that every replica takes as proof of `subject`. Only a replica can make one.
-    pub fn sign(&self, subject: &str) -> Option<String> {
-        let signature = hmac::sign(self.token_key()?, subject.as_bytes());
+    /// A token that every replica takes as proof of `subject`. Only a replica can make one, and only
+    /// with the cluster's `secret` for that subject.
+    pub fn sign(&self, subject: &str, secret: &[u8]) -> Option<String> {
+        let signature = hmac::sign(self.token_key()?, &[subject.as_bytes(), secret].concat());
         Some(format!("{subject}.{}", URL_SAFE_NO_PAD.encode(signature)))
     }
 
-    /// The subject of a genuine token.
-    pub fn verify<'t>(&self, token: &'t str) -> Option<&'t str> {
-        let (subject, signature) = token.rsplit_once('.')?;
-        let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
-        hmac::verify(self.token_key()?, subject.as_bytes(), &signature).ok().map(|()| subject)
+    /// Whether [`Self::sign`] made `token` with this secret.
+    pub fn is_genuine(&self, token: &str, secret: &[u8]) -> bool {
+        let verified = || {
+            let (subject, signature) = token.rsplit_once('.')?;
+            let signed = [subject.as_bytes(), secret].concat();
+            hmac::verify(self.token_key()?, &signed, &URL_SAFE_NO_PAD.decode(signature).ok()?).ok()
+        };
+        verified().is_some()
     }
+}
+
+#[allow(
+    deprecated,
+    reason = "it lacks post-quantum keys, but the other provider is a large C build"
+)]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 /// The debug form shows no key.

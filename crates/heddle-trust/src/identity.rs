@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use webpki::EndEntityCert;
-
 use crate::TrustError;
 
 const SCHEME: &str = "heddle:";
@@ -28,6 +25,10 @@ impl Role {
             Self::User => "user",
             Self::Agent => "agent",
         }
+    }
+
+    pub fn named(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.word() == word)
     }
 
     /// The name that every server in this role has, and that its callers check in place of a host
@@ -59,17 +60,17 @@ impl Identity {
         }
     }
 
-    /// The holder of the certificate that TLS has verified for this call.
-    pub fn of_caller<T>(request: &tonic::Request<T>) -> Option<Self> {
-        Self::of_certificate(request.peer_certs()?.first()?)
+    pub(crate) fn from_uri(uri: &str) -> Option<Self> {
+        let (word, name) = uri.strip_prefix(SCHEME)?.split_once(':')?;
+        Self::new(Role::named(word)?, name).ok()
     }
 
-    /// Reads the holder from a certificate, without checking that the certificate is genuine.
-    pub fn of_certificate(certificate: &CertificateDer<'_>) -> Option<Self> {
-        let certificate = EndEntityCert::try_from(certificate).ok()?;
-        let uri = certificate.valid_uri_names().find_map(|uri| uri.strip_prefix(SCHEME))?;
-        let (word, name) = uri.split_once(':')?;
-        Self::new(Role::ALL.into_iter().find(|role| role.word() == word)?, name).ok()
+    /// The holder as revocations name it, such as `user ann`. A host's name has no case.
+    pub fn holder(&self) -> String {
+        match self.role {
+            Role::Agent => self.to_string().to_ascii_lowercase(),
+            Role::Replica | Role::Admin | Role::User => self.to_string(),
+        }
     }
 
     pub(crate) fn uri(&self) -> String {

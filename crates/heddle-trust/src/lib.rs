@@ -4,16 +4,21 @@
 //! An AM has no certificate, but a token that the replicas sign for its attempt.
 
 mod authority;
+mod connection;
 mod credentials;
+mod handshake;
 mod identity;
+mod revocation;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use authority::Authority;
+pub use connection::{Connection, Peer};
 pub use credentials::Credentials;
+pub use handshake::{Protocol, channel, endpoint, incoming, incoming_grpc};
 pub use identity::{Identity, Role};
-use tonic::transport::{Endpoint, Server};
+pub use revocation::{Certificate, RevocationList, Revocations, Revoked};
 
 /// The metadata that carries an AM's token, after [`BEARER`].
 pub const AUTHORIZATION: &str = "authorization";
@@ -24,29 +29,9 @@ pub fn token_of<T>(request: &tonic::Request<T>) -> Option<&str> {
     request.metadata().get(AUTHORIZATION)?.to_str().ok()?.strip_prefix(BEARER)
 }
 
-/// The way to a server that has `role`: over TLS if there are credentials.
-pub fn endpoint(
-    address: &str,
-    credentials: Option<&Credentials>,
-    role: Role,
-) -> Result<Endpoint, tonic::transport::Error> {
-    match credentials {
-        Some(it) => {
-            Endpoint::from_shared(format!("https://{address}"))?.tls_config(it.calling(role))
-        }
-        None => Endpoint::from_shared(format!("http://{address}")),
-    }
-}
-
-/// A server that speaks TLS if there are credentials.
-///
-/// A caller without a certificate gets through the handshake, so each service must ask
-/// [`Identity::of_caller`]. One with another authority's certificate does not.
-pub fn server(credentials: Option<&Credentials>) -> Result<Server, tonic::transport::Error> {
-    match credentials {
-        Some(credentials) => Server::builder().tls_config(credentials.serving()),
-        None => Ok(Server::builder()),
-    }
+/// What a token claims to be proof of.
+pub fn subject_of(token: &str) -> Option<&str> {
+    Some(token.rsplit_once('.')?.0)
 }
 
 #[derive(Debug, thiserror::Error)]

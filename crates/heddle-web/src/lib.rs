@@ -22,12 +22,11 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use heddle_rm::Service;
-use heddle_trust::Credentials;
 use tokio::net::TcpListener;
 
 use crate::door::Door;
 pub use crate::door::Setup;
-use crate::listener::{Listener, Peer};
+use crate::listener::{Listener, Remote};
 use crate::ration::rationed;
 
 type Routes = Router<Arc<Door>>;
@@ -39,8 +38,6 @@ const SCRAPES: usize = 8;
 
 /// Serves HTTP until the future is dropped.
 pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -> io::Result<()> {
-    let tls = setup.credentials.as_ref().map(Credentials::serving_https);
-    let tls = tls.transpose().map_err(io::Error::other)?;
     let door = Arc::new(Door::new(service.clone(), setup));
     let mut routes = Router::new()
         .route("/health/live", get(async || "alive\n"))
@@ -55,9 +52,11 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -
         let (own_address, listening) = (listener.local_addr()?.ip(), door.setup.listening.clone());
         routes = routes.merge(proxy::routes(service.clone(), own_address, listening));
     }
-    let routes = routes.into_make_service_with_connect_info::<Peer>();
+    let routes = routes.layer(axum::middleware::map_request(listener::identify));
+    let routes = routes.into_make_service_with_connect_info::<Remote>();
+    let listener = Listener::new(listener, door.setup.credentials.clone())?;
     tokio::select! {
-        ended = axum::serve(Listener::new(listener, tls), routes) => ended,
+        ended = axum::serve(listener, routes) => ended,
         never = door.history.record(&service) => match never {},
     }
 }

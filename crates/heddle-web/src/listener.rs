@@ -2,27 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
 
+use axum::extract::Request;
 use axum::extract::connect_info::{ConnectInfo, Connected};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::serve::IncomingStream;
+use futures::stream::{BoxStream, StreamExt};
 use heddle_listen::Callers;
-use heddle_trust::Identity;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
-use tokio_util::either::Either;
+use heddle_trust::{Connection, Credentials, Identity, Protocol};
+use tokio::net::TcpListener;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The first byte of TLS, and of no HTTP method.
-const HANDSHAKE_RECORD: u8 = 0x16;
+use crate::failure::Failure;
 
-type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
-
-/// The other end of a connection.
+/// The other end of a request.
 #[derive(Clone, Debug)]
 pub(crate) struct Peer {
     pub address: SocketAddr,
@@ -33,74 +26,58 @@ pub(crate) struct Peer {
 
 impl Peer {
     pub(crate) fn of(request: &Parts) -> &Self {
-        request.extensions.get::<ConnectInfo<Self>>().expect("every connection has one")
-    }
-
-    fn plain(address: SocketAddr) -> Self {
-        Self { address, is_encrypted: false, identity: None }
+        request.extensions.get::<ConnectInfo<Self>>().expect("every request has one")
     }
 }
 
-impl Connected<IncomingStream<'_, Listener>> for Peer {
+/// The other end of a connection.
+#[derive(Clone)]
+pub(crate) struct Remote(heddle_trust::Peer);
+
+impl Connected<IncomingStream<'_, Listener>> for Remote {
     fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
-        stream.remote_addr().clone()
+        Self(stream.io().peer().clone())
     }
 }
 
-/// With TLS the port takes plain HTTP too: a replica has one web address, and stock AMs speak only that.
+/// Gives a request its [`Peer`], or refuses it for a revoked certificate.
+pub(crate) async fn identify(
+    ConnectInfo(Remote(remote)): ConnectInfo<Remote>,
+    mut request: Request,
+) -> Result<Request, Failure> {
+    let identity = remote.identity();
+    let identity = identity.map_err(|it| Failure::new(StatusCode::UNAUTHORIZED, it.to_string()))?;
+    let (address, is_encrypted) = (remote.address, remote.is_encrypted);
+    let peer = Peer { address, is_encrypted, identity: identity.cloned() };
+    request.extensions_mut().insert(ConnectInfo(peer));
+    Ok(request)
+}
+
 pub(crate) struct Listener {
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    /// Side by side, so that a silent client holds up no other.
-    handshakes: JoinSet<io::Result<(Stream, Peer)>>,
+    address: SocketAddr,
+    connections: BoxStream<'static, Connection>,
 }
 
 impl Listener {
-    pub(crate) fn new(listener: TcpListener, tls: Option<TlsAcceptor>) -> Self {
-        Self { listener, tls, handshakes: JoinSet::new() }
+    pub(crate) fn new(listener: TcpListener, credentials: Option<Credentials>) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let accepted = heddle_listen::incoming(listener, Callers::Clients);
+        let connections = heddle_trust::incoming(accepted, credentials, Protocol::Http).boxed();
+        Ok(Self { address, connections })
     }
 }
 
 impl axum::serve::Listener for Listener {
-    type Io = Stream;
-    type Addr = Peer;
+    type Io = Connection;
+    type Addr = SocketAddr;
 
-    async fn accept(&mut self) -> (Stream, Peer) {
-        loop {
-            tokio::select! {
-                (stream, address) = heddle_listen::accept(&self.listener, Callers::Clients) => {
-                    let Some(tls) = self.tls.clone() else {
-                        return (Either::Left(stream), Peer::plain(address));
-                    };
-                    let handshake = timeout(HANDSHAKE_TIMEOUT, greet(stream, address, tls));
-                    self.handshakes.spawn(async { handshake.await? });
-                }
-                Some(ended) = self.handshakes.join_next() => {
-                    if let Ok(Ok(connection)) = ended {
-                        return connection;
-                    }
-                }
-            }
-        }
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let connection = self.connections.next().await.expect("a listener never ends");
+        let address = connection.peer().address;
+        (connection, address)
     }
 
-    fn local_addr(&self) -> io::Result<Peer> {
-        self.listener.local_addr().map(Peer::plain)
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        Ok(self.address)
     }
-}
-
-async fn greet(
-    stream: TcpStream,
-    address: SocketAddr,
-    tls: TlsAcceptor,
-) -> io::Result<(Stream, Peer)> {
-    let mut first = [0];
-    stream.peek(&mut first).await?;
-    if first != [HANDSHAKE_RECORD] {
-        return Ok((Either::Left(stream), Peer::plain(address)));
-    }
-    let stream = tls.accept(stream).await?;
-    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let identity = certificate.and_then(Identity::of_certificate);
-    Ok((Either::Right(stream.into()), Peer { address, is_encrypted: true, identity }))
 }

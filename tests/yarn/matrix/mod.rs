@@ -130,7 +130,10 @@ async fn with_certificates(table: &mut Table) {
 
         for is_own in [true, false] {
             let (own, other) = (target().await, target().await);
-            let token = replica.sign(&own.attempt()).unwrap();
+            let backup = heddle_rm::Backup::decode(&native.admin.save_backup().await.unwrap());
+            let state = backup.unwrap().state();
+            let secret = state.token_secret(own.app.parse().unwrap()).unwrap();
+            let token = replica.sign(&own.attempt(), secret).unwrap();
             let (target, http) = (if is_own { own } else { other }, native.http());
             let http = Http { token: Some(token.clone()), user: Some(OWNER.into()), ..http };
             http::try_everything(table, caller(None, "am", is_own), &http, &target).await;

@@ -7,13 +7,14 @@ use std::time::Duration;
 use heddle_client::proto::logs_server::{Logs, LogsServer};
 use heddle_client::proto::{LogChunk, LogStream, ReadLogRequest};
 use heddle_client::{Client, Credentials};
+use heddle_listen::Callers;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
+use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
 use super::log_access;
@@ -34,15 +35,12 @@ pub(super) async fn serve(
     tls: Option<(Credentials, Client)>,
     stop: CancellationToken,
 ) {
-    let (credentials, cluster) = tls.unzip();
-    let server = match heddle_trust::server(credentials.as_ref()) {
-        Ok(server) => server,
-        Err(error) => return tracing::error!("logs are not served: {error}"),
-    };
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let server = server
+    let credentials = tls.as_ref().map(|(credentials, _)| credentials.clone());
+    let accepted = heddle_listen::incoming(listener, Callers::Clients);
+    let incoming = heddle_trust::incoming_grpc(accepted, credentials);
+    let server = Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_service(LogsServer::new(LogService { work_dir: Arc::downgrade(&work_dir), cluster }))
+        .add_service(LogsServer::new(LogService { work_dir: Arc::downgrade(&work_dir), tls }))
         .serve_with_incoming_shutdown(incoming, stop.cancelled());
     let linger = async {
         stop.cancelled().await;
@@ -59,7 +57,7 @@ pub(super) async fn serve(
 struct LogService {
     /// The reference is weak, so that a reader's connection cannot keep the directory locked.
     work_dir: Weak<WorkDir>,
-    cluster: Option<Client>,
+    tls: Option<(Credentials, Client)>,
 }
 
 type Chunks = mpsc::Sender<Result<LogChunk, Status>>;
@@ -77,8 +75,9 @@ impl Logs for LogService {
                 "that is not a container id, which looks like container_1735000000000_0001_01_000002",
             )
         })?;
-        if let Some(cluster) = &self.cluster {
-            log_access::check(cluster, &request, id.application()).await?;
+        if let Some((credentials, cluster)) = &self.tls {
+            log_access::check(cluster, credentials.revocations(), &request, id.application())
+                .await?;
         }
         let request = request.into_inner();
         let work_dir =

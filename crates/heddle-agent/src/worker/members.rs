@@ -1,11 +1,12 @@
 //! Remembering the cluster's replicas, for a restart after those in the cluster file have all gone.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use heddle_client::Client;
 use serde::{Deserialize, Serialize};
+
+use super::work_dir::save_json;
 
 #[derive(Serialize, Deserialize)]
 struct Remembered {
@@ -30,21 +31,12 @@ pub(super) async fn keep_following(client: Client, given: Vec<String>, path: Pat
     let remember = |members: &[String]| {
         tracing::info!("the replicas are at {}", members.join(", "));
         if let Err(error) =
-            save(&Remembered { given: given.clone(), members: members.into() }, &path)
+            save_json(&Remembered { given: given.clone(), members: members.into() }, &path)
         {
             tracing::warn!("cannot note the replicas in {}: {error}", path.display());
         }
     };
     client.follow_members(remember).await;
-}
-
-/// A crash leaves either the old file or the new one.
-fn save(remembered: &Remembered, path: &Path) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    let mut file = File::create(&draft)?;
-    file.write_all(&serde_json::to_vec(remembered)?)?;
-    file.sync_all()?;
-    fs::rename(draft, path)
 }
 
 #[cfg(test)]
@@ -61,7 +53,7 @@ mod tests {
         };
         assert_eq!(calls("old:1"), ["old:1"]);
         let members = ["new:1", "new:2", "no port"].map(String::from).into();
-        save(&Remembered { given: vec!["old:1".into()], members }, file.path()).unwrap();
+        save_json(&Remembered { given: vec!["old:1".into()], members }, file.path()).unwrap();
         assert_eq!(calls("old:1"), ["new:1", "new:2", "old:1"]);
         assert_eq!(calls("new:2"), ["new:1", "new:2"]);
         assert_eq!(calls("other:1"), ["other:1"]);

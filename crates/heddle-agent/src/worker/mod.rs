@@ -15,6 +15,7 @@ mod options;
 mod orphans;
 mod output;
 mod retention;
+mod revocations;
 mod runner;
 mod session;
 mod supervised;
@@ -53,6 +54,11 @@ pub async fn run_agent(
     let replicas_file = WorkDir::replicas_file(&options.work_dir);
     if options.follow_members {
         members::recall(&client, &options.replicas, &replicas_file);
+    }
+    let revocations_file = WorkDir::revocations_file(&options.work_dir);
+    let revoked = options.credentials.as_ref().map(|it| it.revocations().clone());
+    if let Some(revoked) = &revoked {
+        revocations::recall(revoked, &revocations_file);
     }
     let replicas = client.replica_addresses();
     let local = shutdown.run_until_cancelled(address::local_address(&replicas));
@@ -109,6 +115,10 @@ pub async fn run_agent(
 
     if options.follow_members {
         background.spawn(members::keep_following(client.clone(), options.replicas, replicas_file));
+    }
+
+    if let Some(revoked) = revoked {
+        background.spawn(revocations::keep_following(client.clone(), revoked, revocations_file));
     }
 
     let mut attributes = options.attributes;

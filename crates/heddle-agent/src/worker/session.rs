@@ -179,7 +179,12 @@ impl Session {
                 }
                 Some(Err(error)) => match error.code() {
                     None => self.note_no_answer(&error),
-                    Some(Code::Aborted | Code::NotFound | Code::PermissionDenied) => return error,
+                    Some(
+                        Code::Aborted
+                        | Code::NotFound
+                        | Code::PermissionDenied
+                        | Code::Unauthenticated,
+                    ) => return error,
                     Some(_) => {
                         tracing::warn!("a heartbeat was refused: {error}");
                         sleep(PAUSE_AFTER_REFUSAL).await;

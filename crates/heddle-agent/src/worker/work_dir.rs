@@ -140,6 +140,10 @@ impl WorkDir {
         root.join(CLUSTER).join("replicas")
     }
 
+    pub(super) fn revocations_file(root: &Path) -> PathBuf {
+        root.join(CLUSTER).join("revocations")
+    }
+
     pub(super) fn record(&self, id: &ContainerId) -> PathBuf {
         self.processes.join(&id.0)
     }
@@ -225,4 +229,13 @@ fn containers_in(directory: &Path) -> io::Result<Vec<ContainerId>> {
         ids.extend(entry?.file_name().to_str().and_then(ContainerId::parse));
     }
     Ok(ids)
+}
+
+/// Replaces a file. A crash leaves either the old one or the new one.
+pub(super) fn save_json(value: &impl serde::Serialize, path: &Path) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let file = File::create(&draft)?;
+    serde_json::to_writer(&file, value)?;
+    file.sync_all()?;
+    fs::rename(draft, path)
 }

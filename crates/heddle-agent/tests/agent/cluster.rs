@@ -172,6 +172,7 @@ serve! { Query:
     list_labels(ListLabelsRequest) -> ListLabelsResponse,
     list_mappings(ListMappingsRequest) -> ListMappingsResponse,
     list_queues(ListQueuesRequest) -> ListQueuesResponse,
+    list_revocations(ListRevocationsRequest) -> ListRevocationsResponse,
     get_configuration(GetConfigurationRequest) -> GetConfigurationResponse
 }
 

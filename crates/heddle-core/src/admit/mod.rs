@@ -107,6 +107,7 @@ impl State {
                 bounds::at_most(listed, bounds::NODES, "included and excluded hosts")?;
                 Command::Yarn(YarnCommand::SetHostLists { lists, first })
             }
+            Request::Revoke(revocation, _) => self.admit_revocation(revocation)?,
             Request::ForgetGroups => Command::Yarn(YarnCommand::ForgetGroups),
             Request::ResizeNodes(sizes) => {
                 sizes.iter().try_for_each(|(node, capacity)| check_capacity(node, capacity))?;

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{FIRST_LEVEL, Since, lowest_level};
 use crate::config::Config;
-use crate::model::{AppSpec, Ask, AskKey, Drawer, Exit, FinalStatus, NodeKey, NodeSpec, Policy};
+use crate::model::{
+    AppSpec, Ask, AskKey, Drawer, Exit, FinalStatus, NodeKey, NodeSpec, Policy, Revocation,
+    TokenSecret,
+};
 use crate::yarn::YarnCommand;
 use crate::{
     AppId, AttemptId, ContainerId, Label, Name, NamedResources, NodeId, NodeTarget, Partition,
@@ -142,6 +145,9 @@ pub enum Command {
     ShiftTime {
         by_ms: i64,
     },
+    Revoke(Revocation),
+    /// Gives the applications whose ids are yet to be issued another secret for their AMs' tokens.
+    RollTokenSecret(TokenSecret),
 }
 
 impl Command {
@@ -175,6 +181,7 @@ impl Command {
             | Self::SetLifetime { .. }
             | Self::DescribeMaster { .. } => FIRST_LEVEL,
             Self::SetPolicy(_) | Self::ShiftTime { .. } => 3,
+            Self::Revoke(_) | Self::RollTokenSecret(_) => 3,
         };
         of_kind.max(lowest_level(self))
     }

@@ -32,6 +32,7 @@ pub fn additions(level: u8) -> &'static [&'static str] {
         3 => &[
             "authors in the configuration's history",
             "application and request ids that belong to one caller",
+            "revoking certificates",
             "setting its time by the wall clocks without moving a deadline",
         ],
         _ => &[],

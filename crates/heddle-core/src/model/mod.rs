@@ -13,6 +13,7 @@ pub(crate) mod labels;
 mod node;
 mod node_containers;
 mod policy;
+mod trust;
 
 pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec, Preempted};
 pub(crate) use app::{LabelUse, Reserved};
@@ -27,3 +28,5 @@ pub(crate) use drawn_ids::DrawnIds;
 pub use node::{Departure, Drain, Node, NodeKey, NodeSpec, NodeState, NodeUpdate, Reservation};
 pub use node_containers::NodeContainers;
 pub use policy::{Diagnostics, Policy, RetryPolicy, StateBounds, Template};
+pub(crate) use trust::Trust;
+pub use trust::{Revocation, TokenSecret};

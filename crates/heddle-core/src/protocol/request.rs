@@ -8,8 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Caller;
-use crate::format::Since;
-use crate::model::{Drawer, Exit, FinalStatus, NodeSpec, Place};
+use crate::format::{Needs, Since};
+use crate::model::{Drawer, Exit, FinalStatus, NodeSpec, Place, Revocation};
 use crate::yarn::{HostLists, NodeManagerSpec, YarnSpec};
 use crate::{
     AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
@@ -88,6 +88,7 @@ pub enum Request {
     },
     /// Has every replica look up users' groups afresh.
     ForgetGroups,
+    Revoke(Revocation, Needs<3>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ impl State {
             yarn: YarnState { keys, managers, host_lists, groups_epoch },
             policy,
             drawn_ids,
+            trust,
         } = &self.stored;
 
         // A sum does not depend on the order of its terms, which differs between replicas.
@@ -55,7 +56,7 @@ impl State {
             3 => sum.add(labels),
             4 => sum.add(&(nodes_registered, departed, node_updates, node_updates_so_far)),
             5 => sum.add(&(apps_issued, finish_order, answered, drawn_ids)),
-            6 => sum.add(&(keys, host_lists, groups_epoch)),
+            6 => sum.add(&(keys, host_lists, groups_epoch, trust)),
             _ => {}
         }
         sum.total

@@ -21,7 +21,7 @@ use crate::config::{Config, Settings, Source};
 use crate::format::{FIRST_LEVEL, Since};
 use crate::model::{
     App, Container, DrawnIds, Grant, Node, NodeContainers, NodeKey, NodeSpec, NodeUpdate, Phase,
-    Policy,
+    Policy, Trust,
 };
 use crate::queues::AutoQueue;
 use crate::yarn::YarnState;
@@ -68,6 +68,7 @@ pub struct Stored {
     pub(crate) yarn: YarnState,
     pub(crate) policy: Since<3, Arc<Policy>>,
     pub(crate) drawn_ids: Since<3, DrawnIds>,
+    pub(crate) trust: Since<3, Trust>,
 }
 
 impl Stored {

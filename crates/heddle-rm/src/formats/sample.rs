@@ -7,7 +7,9 @@ use heddle_core::command::{
 };
 use heddle_core::config::{Acl, Caller, Config, Source};
 use heddle_core::format::Since;
-use heddle_core::model::{AskKey, Exit, FinalStatus, NodeSpec, Place, Policy};
+use heddle_core::model::{
+    AskKey, Exit, FinalStatus, NodeSpec, Place, Policy, Revocation, TokenSecret,
+};
 use heddle_core::request::{AskRequest, Request, Submission};
 use heddle_core::yarn::{HostLists, LogNews, NodeManagerHeartbeat, NodeManagerSpec, YarnSpec};
 use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
@@ -52,8 +54,16 @@ pub(super) fn record(level: u8) -> Vec<Entry> {
     labels(&mut it);
     nodes(&mut it);
     applications(&mut it);
-    if let Ok(proposal) = it.state.within_level(Command::ShiftTime { by_ms: -500 }.into()) {
-        it.write(proposal);
+    let revocation = Revocation { holder: "replica rm1".into(), up_to_ms: 9, is_replica: true };
+    let later = [
+        Command::ShiftTime { by_ms: -500 },
+        Command::RollTokenSecret(TokenSecret([5; 24])),
+        Command::Revoke(revocation),
+    ];
+    for command in later {
+        if let Ok(proposal) = it.state.within_level(command.into()) {
+            it.write(proposal);
+        }
     }
     it.log
 }

@@ -187,8 +187,9 @@ impl<C: Caller> Leader<C> {
         let correction = self.clock.correction(state);
         let keys =
             state.keys_due(self.clock.now_ms(), self.setup.random).into_iter().map(Command::Yarn);
-        let policy = state.policy_due(&self.setup.policy).map(|proposal| proposal.command);
-        keys.chain(policy).chain(correction).map(Change::from).collect()
+        let due = [state.token_secret_due(self.setup.random), state.policy_due(&self.setup.policy)];
+        let due = due.into_iter().flatten().map(|proposal| proposal.command);
+        keys.chain(due).chain(correction).map(Change::from).collect()
     }
 
     fn propose(&mut self, changes: Vec<Change>, calls: Vec<Option<PendingCall<C>>>, state: &State) {

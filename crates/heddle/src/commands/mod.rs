@@ -132,7 +132,7 @@ impl Command {
             Self::Level(command) => replica::level(command, context).await,
             Self::Backup(command) => backup::run(command, context).await,
             Self::Audit(args) => audit::run(args, context).await,
-            Self::Certs(command) => certs::run(command, context),
+            Self::Certs(command) => certs::run(command, context).await,
             Self::Server(it) => server::run(it.args, context).await,
             Self::Agent(it) => agent::run(it.args, context).await,
             Self::Completions { shell } => completions(shell),

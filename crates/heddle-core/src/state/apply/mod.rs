@@ -111,6 +111,10 @@ impl State {
             }
             Command::SetPolicy(policy) => self.set_policy(*policy),
             Command::ShiftTime { by_ms } => self.shift_time(by_ms),
+            Command::Revoke(revocation) => self.stored.trust.revoke(revocation),
+            Command::RollTokenSecret(secret) => {
+                self.stored.trust.roll(secret, self.stored.apps_issued.saturating_add(1));
+            }
         }
         Ok(Outcome::Done)
     }

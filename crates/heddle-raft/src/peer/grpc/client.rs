@@ -59,23 +59,21 @@ impl GrpcTransport {
         if let Some(client) = clients.get(&key) {
             return Ok(client.clone());
         }
-        let endpoint =
-            heddle_trust::endpoint(self.address_of(to), self.credentials.as_ref(), Role::Replica)
-                .map_err(|error| Status::from_error(error.into()))?
-                .tcp_nodelay(true)
-                .connect_timeout(CONNECT_TIMEOUT)
-                .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
-                .keep_alive_timeout(KEEPALIVE_TIMEOUT)
-                .keep_alive_while_idle(true)
-                .initial_stream_window_size(STREAM_WINDOW_BYTES)
-                .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
+        let endpoint = heddle_trust::endpoint(self.address_of(to))
+            .map_err(|error| Status::from_error(error.into()))?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
+            .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+            .keep_alive_while_idle(true)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES);
         // A channel's tasks run on the runtime in which the channel was made.
         let _context = match connection {
             Connection::Forward => self.caller_runtime.enter(),
             _ => self.raft_runtime.enter(),
         };
-        let client =
-            PeerClient::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let channel = heddle_trust::channel(&endpoint, self.credentials.as_ref(), Role::Replica);
+        let client = PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);
         clients.insert(key, client.clone());
         Ok(client)
     }

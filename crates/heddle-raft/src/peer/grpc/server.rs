@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use heddle_listen::Callers;
-use heddle_trust::{Identity, Role};
+use heddle_trust::Role;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Server;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{
@@ -25,20 +26,16 @@ type Answer = Result<Response<Reply>, Status>;
 pub(crate) async fn serve(handler: PeerHandler, listener: TcpListener, caller_runtime: Handle) {
     let failure = handler.replica.failure.clone();
     let credentials = handler.replica.options.credentials.clone();
-    let server = match heddle_trust::server(credentials.as_ref()) {
-        Ok(server) => server,
-        Err(error) => return drop(failure.raise(format!("cannot serve TLS: {error}"))),
-    };
-    let only_replicas = move |call: Request<()>| {
-        let is_replica = || Identity::of_caller(&call).is_some_and(|it| it.role == Role::Replica);
-        match credentials.is_none() || is_replica() {
-            true => Ok(call),
-            false => Err(Status::permission_denied("the peer port is for replicas only")),
-        }
+    let has_tls = credentials.is_some();
+    let only_replicas = move |call: Request<()>| match heddle_trust::Peer::of(&call).identity() {
+        Ok(caller) if !has_tls || caller.is_some_and(|it| it.role == Role::Replica) => Ok(call),
+        Ok(_) => Err(Status::permission_denied("the peer port is for replicas only")),
+        Err(revoked) => Err(Status::permission_denied(revoked.to_string())),
     };
     let service = PeerServer::new(PeerService { handler: Arc::new(handler), caller_runtime })
         .max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let served = server
+    let accepted = heddle_listen::incoming(listener, Callers::Replicas);
+    let served = Server::builder()
         .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
         // A replica that resumes after a pause finds many calls already abandoned. By default
         // twenty of them count as an attack and close the connection.
@@ -49,7 +46,7 @@ pub(crate) async fn serve(handler: PeerHandler, listener: TcpListener, caller_ru
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .serve_with_incoming(
             InterceptedService::new(service, only_replicas),
-            heddle_listen::incoming(listener, Callers::Replicas),
+            heddle_trust::incoming_grpc(accepted, credentials),
         );
     if let Err(error) = served.await {
         failure.raise(format!("cannot serve the peer port: {error}"));

@@ -91,6 +91,13 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         async move { service.run(founding).await }
     });
     let api = tokio::spawn(heddle_grpc::serve(service.clone(), grpc, credentials.clone()));
+    let own = credentials.clone();
+    let revoked = async {
+        match own {
+            Some(own) => own.until_revoked().await,
+            None => std::future::pending().await,
+        }
+    };
     let addresses = file.replicas.iter().filter_map(|it| Some((it.id.clone(), it.http.clone()?)));
     let setup = heddle_web::Setup {
         credentials,
@@ -119,6 +126,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         cause = leading => Err(anyhow!("replica {} stopped: {}", replica.id, cause?)),
+        cause = revoked => Err(anyhow!("replica {} stopped: {cause}", replica.id)),
         ended = api => Err(anyhow!("the gRPC server stopped: {:?}", ended?)),
         () = hadoop => Err(anyhow!("the Hadoop RPC server stopped")),
         ended = web => Err(anyhow!("the HTTP server stopped: {ended:?}")),

@@ -1,14 +1,16 @@
-//! `heddle certs`: a cluster's certificate authority, and what it issues.
+//! `heddle certs`: a cluster's certificate authority, and what it issues and revokes.
 
-use std::path::PathBuf;
+mod revoke;
+
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use heddle_config::ClusterFile;
-use heddle_trust::{Authority, Identity, Role};
+use heddle_trust::{Authority, Identity, Role, TrustError};
 use serde_json::json;
 
-use crate::context::{Context, user_name};
+use crate::context::{Context, Read, user_name};
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -25,6 +27,15 @@ pub(crate) enum Command {
         #[command(flatten)]
         validity: Validity,
     },
+    /// Refuse a holder's certificates from now on, and end their connections
+    ///
+    /// A certificate that is issued afterwards works.
+    #[command(
+        after_help = "Examples:\n  heddle certs revoke user ann\n  heddle certs revoke old/agent-any.pem"
+    )]
+    Revoke(revoke::Args),
+    /// List the holders who have revoked certificates
+    Revoked(Read),
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -42,26 +53,37 @@ pub(crate) enum Holder {
     Replica,
 }
 
-pub(crate) fn run(command: Command, context: &Context) -> Result<ExitCode> {
+pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode> {
     let file = context.cluster_file()?;
     let dir = file.tls.as_ref().context(
         "the cluster names no folder for certificates: add `tls = \"tls\"` at the top of its file, \
          or heddle.tls-dir to yarn-site.xml",
     )?;
-    let (holders, Validity { days }) = match &command {
-        Command::Init(validity) => (founders(&file)?, *validity),
-        Command::Issue { role, name, validity } => {
-            (vec![Identity::new((*role).into(), name)?], *validity)
+    match command {
+        Command::Init(validity) => {
+            issue(Authority::create, founders(&file)?, validity, (&file, dir), context)
         }
-    };
-    let hosts: Vec<_> = holders.iter().map(|it| hosts(&file, it)).collect::<Result<_>>()?;
+        Command::Issue { role, name, validity } => {
+            let holder = Identity::new(role.into(), &name)?;
+            issue(Authority::open, vec![holder], validity, (&file, dir), context)
+        }
+        Command::Revoke(args) => revoke::revoke(args, dir, context).await,
+        Command::Revoked(read) => revoke::list(read, context).await,
+    }
+}
+
+fn issue(
+    authority_in: fn(&Path) -> Result<Authority, TrustError>,
+    holders: Vec<Identity>,
+    Validity { days }: Validity,
+    (file, dir): (&ClusterFile, &Path),
+    context: &Context,
+) -> Result<ExitCode> {
+    let hosts: Vec<_> = holders.iter().map(|it| hosts(file, it)).collect::<Result<_>>()?;
     for taken in holders.iter().map(|it| dir.join(it.file_name())) {
         ensure!(!taken.exists(), "{} exists: move it away to make another", taken.display());
     }
-    let authority = match command {
-        Command::Init(_) => Authority::create(dir)?,
-        Command::Issue { .. } => Authority::open(dir)?,
-    };
+    let authority = authority_in(dir)?;
     let issue = |(holder, hosts): (_, Vec<_>)| authority.issue(holder, &hosts, days);
     let paths: Vec<PathBuf> = holders.iter().zip(hosts).map(issue).collect::<Result<_, _>>()?;
 
