@@ -26,8 +26,8 @@ fn one_per_line(errors: &[Finding]) -> String {
     errors.iter().map(|error| format!("\n  {error}")).collect()
 }
 
-/// Reads UTF-8, or what a byte-order mark says. Other bytes become U+FFFD, which is harmless in a
-/// comment; the readers refuse it elsewhere with [`NOT_UTF8`].
+/// Reads UTF-8, or what a byte-order mark or an XML declaration says. Other bytes become U+FFFD,
+/// which is harmless in a comment; the readers refuse it elsewhere with [`NOT_UTF8`].
 pub(crate) fn read_text(path: &Path) -> Result<String, FileError> {
     let unreadable = |cause| FileError::Unreadable { path: path.into(), cause };
     let mut bytes = Vec::new();
@@ -38,7 +38,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, FileError> {
         let problem = format!("it is over {} MiB", MAX_BYTES >> 20);
         return Err(unreadable(io::Error::new(io::ErrorKind::FileTooLarge, problem)));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(xmldecl::parse(&bytes).unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned())
 }
 
 pub(crate) const NOT_UTF8: &str = "this text is not UTF-8; save the file as UTF-8";

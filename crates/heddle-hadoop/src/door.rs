@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heddle_config::{FileError, HadoopSite, Topology};
 use heddle_core::request::Request;
 use heddle_core::yarn::HostLists;
-use heddle_core::{AppId, AttemptId, Name};
+use heddle_core::{AppId, AttemptId, Name, Refusal};
 use heddle_ipc::Exception;
 use heddle_rm::views::AppView;
 use heddle_rm::{Action, Actor, Service, Written};
@@ -33,13 +33,18 @@ impl Site {
         let web = files.addresses(replica).web.clone();
         Ok(Self {
             topology: files.topology(),
-            host_lists: files.host_lists(None)?,
+            host_lists: files.first_host_lists()?.0,
             owner: owner.into(),
             replica: replica.into(),
             proxy: files.web_proxy.clone().unwrap_or_else(|| web.clone()),
             web,
             files,
         })
+    }
+
+    /// The user whom a caller's name stands for, by `hadoop.security.auth_to_local`.
+    pub fn short_name(&self, name: &str) -> Result<Name, Refusal> {
+        self.files.names.short_name(name)
     }
 
     /// The proxy, which leads to the AM and later to its history server. An application that crashed

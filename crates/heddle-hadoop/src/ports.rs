@@ -60,10 +60,15 @@ impl Handler for PortHandler {
 
     async fn call(&self, call: Call) -> Answer<Bytes> {
         let (door, call) = (&self.door, &call);
-        if let Identity::User { real: Some(real), .. } = &*call.identity {
-            Box::pin(door.check_proxy(real, &user(call), call.peer.ip())).await?;
-        }
-        let person = || Actor::simple(&user(call), Some(&door.site.owner), Channel::HadoopRpc);
+        let user = match &*call.identity {
+            // A NodeManager's own name plays no part.
+            Identity::User { real: None, .. } if self.port == Port::Tracker => Name::default(),
+            Identity::User { effective, real } => {
+                Box::pin(door.authenticate(effective, real.as_deref(), call.peer.ip())).await?
+            }
+            Identity::Token { .. } => Name::default(),
+        };
+        let person = || Actor::simple(&user, Some(&door.site.owner), Channel::HadoopRpc);
         let answer = match (self.port, call.protocol.as_str()) {
             (Port::Client, CLIENT) => route! { door, call, &person();
                 "getNewApplication" => new_application,
@@ -106,6 +111,7 @@ impl Handler for PortHandler {
                 "refreshSuperUserGroupsConfiguration" => refresh_proxies,
                 "refreshUserToGroupsMappings" => refresh_groups,
                 "refreshAdminAcls" => refresh_admin_acl,
+                "refreshClusterMaxPriority" => refresh_max_priority,
                 "getGroupsForUser" => groups,
                 "checkForDecommissioningNodes" => draining_nodes,
                 "updateNodeResource" => resize_nodes,
@@ -128,13 +134,6 @@ impl Handler for PortHandler {
 fn body<M: Message + Default>(call: &Call) -> Answer<M> {
     M::decode(call.body.clone())
         .map_err(|cause| Class::Yarn.with(format!("malformed {} request: {cause}", call.method)))
-}
-
-fn user(call: &Call) -> Name {
-    match &*call.identity {
-        Identity::User { effective, .. } => effective.into(),
-        Identity::Token { .. } => Name::default(),
-    }
 }
 
 fn master(call: &Call) -> Answer<MasterToken> {

@@ -17,6 +17,24 @@ use crate::exception;
 const NOT_AUTHORISED: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
 
 impl Door {
+    /// The user whom a call is from. `real` is the proxy user who sent it, if one did.
+    pub(crate) async fn authenticate(
+        &self,
+        effective: &str,
+        real: Option<&str>,
+        from: IpAddr,
+    ) -> Answer<Name> {
+        let user = self.short_name(effective)?;
+        if let Some(real) = real {
+            self.check_proxy(&self.short_name(real)?, &user, from).await?;
+        }
+        Ok(user)
+    }
+
+    fn short_name(&self, name: &str) -> Answer<Name> {
+        self.site.short_name(name).map_err(|why| Exception::new(NOT_AUTHORISED, why.message))
+    }
+
     /// Authenticates a proxy user at each call, so a rule that is withdrawn also stops connections that are open.
     pub(crate) async fn check_proxy(
         &self,
@@ -45,6 +63,10 @@ impl Door {
         self.refresh(actor, |key| key == "yarn.admin.acl").await
     }
 
+    pub(crate) async fn refresh_max_priority(&self, actor: &Actor, _: ()) -> Answer<()> {
+        self.refresh(actor, |key| key == "yarn.cluster.max-application-priority").await
+    }
+
     pub(crate) async fn refresh_groups(&self, actor: &Actor, _: ()) -> Answer<()> {
         self.refresh(actor, |key| GROUP_KEYS.contains(&key)).await?;
         self.administer(actor, Ok(Request::ForgetGroups)).await
@@ -55,8 +77,8 @@ impl Door {
         actor: &Actor,
         request: pb::GetGroupsForUserRequestProto,
     ) -> Answer<pb::GetGroupsForUserResponseProto> {
-        let groups =
-            self.service.groups_of(actor, &request.user).await.map_err(exception::from_error)?;
+        let user = self.short_name(&request.user)?;
+        let groups = self.service.groups_of(actor, &user).await.map_err(exception::from_error)?;
         Ok(pb::GetGroupsForUserResponseProto {
             groups: groups.into_iter().map(Into::into).collect(),
         })

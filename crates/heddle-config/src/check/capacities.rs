@@ -28,12 +28,7 @@ pub(super) fn settle(reader: &Reader, settings: &Settings, root: &mut QueueConfi
     }
     for partition in partitions {
         let whole = Some(Fraction::ONE);
-        let all = Reach {
-            guarantee: whole,
-            maximum: whole,
-            ceiling: Resources::UNLIMITED,
-            weighted: false,
-        };
+        let all = Reach { guarantee: whole, maximum: whole, ceiling: Resources::UNLIMITED };
         rules.check_family("root", root, partition, all);
     }
 }
@@ -86,8 +81,6 @@ struct Reach {
     maximum: Option<Fraction>,
     /// The tightest absolute maximum at or above the queue.
     ceiling: Resources,
-    /// Whether the guarantee rests on a weight, here or above.
-    weighted: bool,
 }
 
 struct Rules<'a> {
@@ -165,8 +158,7 @@ impl Rules<'_> {
             if let Some(Capacity::Absolute(minimum)) = config.capacity {
                 self.check_fits(&capacity_key(&path, partition), minimum, ceiling);
             }
-            let weighted = reach.weighted || matches!(config.capacity, Some(Capacity::Weight(_)));
-            let mut reach = Reach { guarantee, maximum, ceiling, weighted };
+            let mut reach = Reach { guarantee, maximum, ceiling };
             if !self.check_maximum(&path, partition, reach) {
                 reach.maximum = None;
             }
@@ -264,7 +256,7 @@ impl Rules<'_> {
         }
     }
 
-    /// Checks a queue's maximum against its guarantee. Returns false if the maximum is lower.
+    /// Warns of a maximum below the guarantee, which Hadoop accepts. Returns false if it is.
     fn check_maximum(&self, path: &str, partition: &Partition, reach: Reach) -> bool {
         let (Some(guarantee), Some(maximum)) = (reach.guarantee, reach.maximum) else {
             return true;
@@ -277,13 +269,7 @@ impl Rules<'_> {
             show_percent(maximum),
             show_percent(guarantee)
         );
-        let (key, fix) = (maximum_key(path, partition), "raise it, or lower the capacity");
-        // A weight's share shrinks as siblings are added, so the cap may be meant.
-        if reach.weighted {
-            self.reader.warn(&key, problem, fix);
-        } else {
-            self.reader.error(&key, problem, fix);
-        }
+        self.reader.warn(&maximum_key(path, partition), problem, "raise it, or lower the capacity");
         false
     }
 }

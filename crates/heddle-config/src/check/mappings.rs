@@ -3,38 +3,91 @@
 use std::collections::BTreeMap;
 
 use heddle_core::bounds::quote;
-use heddle_core::config::{MappingSubject, QueueConfig, QueueMapping, Settings};
+use heddle_core::config::{MappingAction, MappingSubject, QueueConfig, QueueMapping, Settings};
+use heddle_core::format::{Needs, Since};
 
-use super::keys::{DEFAULT_QUEUE, QUEUE_MAPPINGS};
+use super::keys::{DEFAULT_QUEUE, QUEUE_MAPPINGS, scheduler};
+use super::mapping_rules;
 use super::reader::Reader;
 use super::tree::{self, Found};
 use super::values::{self, Invalid};
 use crate::finding::some_of;
 
-const PLACEHOLDERS: [&str; 3] = ["%user", "%primary_group", "%secondary_group"];
+const PLACEHOLDERS: [&str; 6] =
+    ["%user", "%primary_group", "%secondary_group", "%application", "%specified", "%default"];
+const ENGINES: &str = "yarn.scheduler.queue-placement-rules";
+const BY_NAME: &str = "yarn.scheduler.queue-placement-rules.app-name";
+const JSON: &str = "yarn.scheduler.capacity.mapping-rule-json";
 
 pub(super) fn read(reader: &Reader) -> Vec<QueueMapping> {
-    let text = reader.text(QUEUE_MAPPINGS).unwrap_or_default();
-    values::list(&text).filter_map(|entry| reader.accept(QUEUE_MAPPINGS, parse(entry))).collect()
+    refuse_other_rules(reader);
+    if !is_json(reader) {
+        let read = |key, parse: fn(&str) -> Result<QueueMapping, Invalid>| {
+            let text = reader.text(key).unwrap_or_default();
+            Vec::from_iter(values::list(&text).filter_map(|it| reader.accept(key, parse(it))))
+        };
+        return [read(QUEUE_MAPPINGS, by_user), read(BY_NAME, by_name)].concat();
+    }
+    for key in [QUEUE_MAPPINGS, BY_NAME] {
+        if reader.get(key, |_| Ok(())).is_some() {
+            reader.warn(key, "has no effect while the mapping rules are JSON", "remove it");
+        }
+    }
+    let (rules, file) = (reader.get(JSON, mapping_rules::parse), format!("{JSON}-file"));
+    if reader.get(&file, |_| Ok(())).is_some() && rules.is_none() {
+        let fix = format!("put the file's text into {JSON}");
+        reader.error(&file, "Heddle keeps the rules with the queues, and reads no file", fix);
+    }
+    rules.unwrap_or_default()
 }
 
-fn parse(entry: &str) -> Result<QueueMapping, Invalid> {
-    let invalid = |fix: String| Invalid::new(format!("{} is not a mapping", quote(entry)), fix);
-    let parts: Vec<_> = entry.split(':').map(str::trim).collect();
+fn is_json(reader: &Reader) -> bool {
+    let formats = [("legacy", false), ("json", true)];
+    let key = scheduler("mapping-rule-format");
+    reader.get(&key, |text| values::one_of(text, "a format", &formats)).unwrap_or(false)
+}
+
+/// Ignoring these would give applications another queue or priority than stock does.
+fn refuse_other_rules(reader: &Reader) {
+    let is_built_in = |engine| ["user-group", "app-name"].contains(&engine);
+    let engines = reader.text(ENGINES).unwrap_or_default();
+    if !values::list(&engines).all(is_built_in) {
+        reader.error(ENGINES, "Heddle loads no Java class", "express the rules as queue mappings");
+    }
+    let key = scheduler("workflow-priority-mappings");
+    if reader.get(&key, |_| Ok(())).is_some() {
+        let fix = "remove it, and have those jobs ask for their priority";
+        reader.error(&key, "Heddle gives no priorities by workflow", fix);
+    }
+}
+
+fn by_user(entry: &str) -> Result<QueueMapping, Invalid> {
+    match Vec::from_iter(entry.split(':').map(str::trim).filter(|part| !part.is_empty()))[..] {
+        ["u", "%user", target] => legacy(entry, MappingSubject::AnyUser, target),
+        ["u", user, target] => legacy(entry, MappingSubject::User(user.into()), target),
+        ["g", group, target] => legacy(entry, MappingSubject::Group(group.into()), target),
+        _ => Err(not_a_mapping(entry, "write u:USER:QUEUE or g:GROUP:QUEUE, with commas between")),
+    }
+}
+
+fn by_name(entry: &str) -> Result<QueueMapping, Invalid> {
+    match Vec::from_iter(entry.split(':').map(str::trim))[..] {
+        [name, target] => legacy(entry, MappingSubject::Application(Needs, name.into()), target),
+        _ => Err(not_a_mapping(entry, "write NAME:QUEUE, with commas between")),
+    }
+}
+
+fn legacy(entry: &str, subject: MappingSubject, target: &str) -> Result<QueueMapping, Invalid> {
     let is_name = |name: &str| !name.is_empty() && !name.starts_with('%');
-    let (subject, target) = match parts[..] {
-        ["u", "%user", target] => (MappingSubject::AnyUser, target),
-        ["u", user, target] if is_name(user) => (MappingSubject::User(user.into()), target),
-        ["g", group, target] if is_name(group) => (MappingSubject::Group(group.into()), target),
-        _ => {
-            return Err(invalid("write u:USER:QUEUE or g:GROUP:QUEUE, with commas between".into()));
-        }
-    };
     if !target.split('.').all(|part| is_name(part) || PLACEHOLDERS.contains(&part)) {
         let fix = format!("make each part of the queue a name or {}", PLACEHOLDERS.join(" or "));
-        return Err(invalid(fix));
+        return Err(not_a_mapping(entry, &fix));
     }
-    Ok(QueueMapping { subject, target: target.into() })
+    Ok(QueueMapping { subject, target: target.into(), terms: Since::default() })
+}
+
+fn not_a_mapping(entry: &str, fix: &str) -> Invalid {
+    Invalid::new(format!("{} is not a mapping", quote(entry)), fix)
 }
 
 pub(super) fn check_targets(reader: &Reader, settings: &Settings, root: &QueueConfig) {
@@ -43,8 +96,16 @@ pub(super) fn check_targets(reader: &Reader, settings: &Settings, root: &QueueCo
         paths_by_name.entry(&queue.name).or_default().push(path);
     }
     let queues = Queues { root, paths_by_name };
+    let is_json = is_json(reader);
     for mapping in &settings.queue_mappings {
-        reader.accept(QUEUE_MAPPINGS, queues.check(&mapping.target));
+        let key = match mapping.subject {
+            _ if is_json => JSON,
+            MappingSubject::Application(..) => BY_NAME,
+            _ => QUEUE_MAPPINGS,
+        };
+        if let MappingAction::Place | MappingAction::PlaceInExisting = mapping.terms.action {
+            reader.accept(key, queues.check(&mapping.target));
+        }
     }
     // A file need not have a queue named `default`; one that is named on purpose must exist.
     if reader.raw(DEFAULT_QUEUE).is_some() {

@@ -7,9 +7,12 @@ mod acl;
 mod auto_create;
 mod capacities;
 mod catalog;
+mod groups;
+pub(crate) mod ignored;
 pub(crate) mod keys;
 mod label_use;
 mod live;
+mod mapping_rules;
 mod mappings;
 mod modes;
 mod partitions;
@@ -93,6 +96,14 @@ pub(crate) fn keys_read(properties: &Properties) -> BTreeSet<String> {
     reader.keys_read()
 }
 
+/// The errors that stop even a replica of a founded cluster, whose groups would not be the site's.
+pub(crate) fn foreign_groups(properties: &Properties) -> Vec<Finding> {
+    let settings = settings::read(&Reader::new(properties), ResourceTypes::default());
+    let reader = Reader::new(properties);
+    groups::refuse_foreign(&reader, &settings);
+    reader.into_findings().0
+}
+
 fn read(
     reader: &Reader,
     labels: Option<&[Partition]>,
@@ -101,6 +112,7 @@ fn read(
     let types =
         live.map_or_else(ResourceTypes::default, |l| l.config.settings.resource_types.clone());
     let settings = settings::read(reader, types);
+    groups::refuse_foreign(reader, &settings);
     let mut root = tree::read(reader, &settings);
     capacities::settle(reader, &settings, &mut root);
     mappings::check_targets(reader, &settings, &root);

@@ -113,9 +113,13 @@ fn read_one(
     });
     let maximum = reader.get(&maximum_key, |text| match text {
         _ if text.starts_with('[') => vector(&maximum_key, text).map(Maximum::Absolute),
-        // Hadoop takes -1 in the default partition alone.
+        // Hadoop takes -1, and more than 100, in the default partition alone.
         _ if values::is_minus_one(text) && partition.is_default() => {
             Ok(Maximum::Share(Fraction::ONE))
+        }
+        _ if partition.is_default() && values::decimal(text).is_some_and(|it: f64| it > 100.0) => {
+            reader.warn(&maximum_key, "counts as 100, all of the parent's maximum", "write 100");
+            Ok(NO_MAXIMUM)
         }
         _ => values::percent(text).map(Maximum::Share),
     });
@@ -126,7 +130,7 @@ fn read_one(
 pub(super) const NO_MAXIMUM: Maximum = Maximum::Share(Fraction::ONE);
 
 fn weight(text: &str) -> Result<Fraction, Invalid> {
-    let weight = text.parse().ok().filter(|weight| *weight <= Fraction::new(MAX_WEIGHT, 1));
+    let weight = values::decimal(text).filter(|weight| *weight <= Fraction::new(MAX_WEIGHT, 1));
     weight.ok_or_else(|| {
         Invalid::new(format!("is not a weight from 0 to {MAX_WEIGHT}"), "write one such as 2w")
     })
@@ -136,7 +140,7 @@ fn weight(text: &str) -> Result<Fraction, Invalid> {
 pub(super) fn read_am_fraction(reader: &Reader, key: &str) -> Option<Fraction> {
     let fix = "write a fraction from 0 to 1, such as 0.2 for 20%";
     reader.get(key, |text| {
-        if text.parse::<f64>().is_ok_and(|number| number < 0.0) {
+        if values::decimal(text).is_some_and(|number: f64| number < 0.0) {
             reader.warn(key, "counts as 0, which lets only one application run at a time", fix);
             return Ok(Fraction::ZERO);
         }

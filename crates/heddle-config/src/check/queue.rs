@@ -36,7 +36,7 @@ impl Defaults {
                 .get(&scheduler("global-queue-max-application"), values::optional)
                 .flatten()
                 .filter(|&limit| limit > 0),
-            max_parallel_apps: reader.get(&scheduler("max-parallel-apps"), values::count),
+            max_parallel_apps: parallel_apps(reader, &scheduler("max-parallel-apps")),
         }
     }
 }
@@ -84,8 +84,7 @@ impl QueueReader<'_> {
                 .get("maximum-applications", values::optional)
                 .flatten()
                 .or(defaults.max_applications),
-            max_parallel_apps: self
-                .get("max-parallel-apps", values::count)
+            max_parallel_apps: parallel_apps(reader, &self.key("max-parallel-apps"))
                 .or(defaults.max_parallel_apps),
             maximum_allocation: resources::read_queue_maximum(reader, scope, settings, largest),
             stopped: self.stopped(),
@@ -217,6 +216,16 @@ impl QueueReader<'_> {
         }
         weights
     }
+}
+
+/// Hadoop takes a negative limit as it stands, so -1 does not mean "unlimited" here.
+pub(super) fn parallel_apps(reader: &Reader, key: &str) -> Option<u32> {
+    reader.get(key, values::optional).map(|limit| {
+        limit.unwrap_or_else(|| {
+            reader.warn(key, "counts as 0, so no application starts", "remove it to have no limit");
+            0
+        })
+    })
 }
 
 fn user_limit_factor(text: &str) -> Result<Option<Fraction>, Invalid> {

@@ -6,6 +6,7 @@ use heddle_core::config::{LabelSettings, LocalityDelays, Preemption, Settings, T
 use heddle_core::{Calculator, Fraction, Name, ResourceTypes};
 
 use super::keys::{self, scheduler};
+use super::queue::parallel_apps;
 use super::reader::Reader;
 use super::values::{self, Invalid};
 use super::{acl, mappings, resources, users};
@@ -44,7 +45,7 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
         max_app_priority: reader
             .get("yarn.cluster.max-application-priority", values::integer)
             .unwrap_or(stock.max_app_priority),
-        user_max_parallel_apps: reader.get(&scheduler("user.max-parallel-apps"), values::count),
+        user_max_parallel_apps: parallel_apps(reader, &scheduler("user.max-parallel-apps")),
         named_user_max_parallel_apps: named_user_limits(reader),
         acls_enabled: reader.flag("yarn.acl.enable", stock.acls_enabled),
         admin_acl: reader.text("yarn.admin.acl").map_or(stock.admin_acl, |text| acl::parse(&text)),
@@ -191,7 +192,12 @@ fn preemption(reader: &Reader) -> Option<Preemption> {
         per_round: share("total_preemption_per_round", stock.per_round),
         observe_only: reader.flag(&key("observe_only"), stock.observe_only),
     };
-    let has_policy = reader.get(&manager("scheduler.monitor.policies"), |text| {
+    let policies_key = manager("scheduler.monitor.policies");
+    let has_policy = reader.get(&policies_key, |text| {
+        if text.contains("QueueConfigurationAutoRefreshPolicy") {
+            let problem = "Heddle does not reread the queue file by itself";
+            reader.warn(&policies_key, problem, "run `yarn rmadmin -refreshQueues` after a change");
+        }
         Ok(values::list(text).any(|class| class.ends_with("ProportionalCapacityPreemptionPolicy")))
     });
     let enabled = reader.flag(&manager("scheduler.monitor.enable"), false);
@@ -208,7 +214,7 @@ fn named_user_limits(reader: &Reader) -> BTreeMap<Name, u32> {
     let prefix = scheduler("user.");
     let limit = |suffix: &str| {
         let user = suffix.strip_suffix(".max-parallel-apps")?;
-        Some((user.into(), reader.get(&format!("{prefix}{suffix}"), values::count)?))
+        Some((user.into(), parallel_apps(reader, &format!("{prefix}{suffix}"))?))
     };
     reader.suffixes(&prefix).filter_map(limit).collect()
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use heddle_core::Partition;
 use heddle_core::config::QueueConfig;
 
-use super::catalog::{self, QUEUE_KEYS, RENAMED, TEMPLATES, is_harmless};
+use super::catalog::{QUEUE_KEYS, RENAMED, TEMPLATES};
+use super::ignored::{Ignored, ignored, on_a_queue};
 use super::keys::{self, ACCESS, PER_PARTITION, RESOURCE_TYPES, SCHEDULER};
 use super::reader::Reader;
 use super::tree;
@@ -46,6 +47,11 @@ fn not_acted_on() -> Warning {
     ("Heddle does not act on this key".into(), "remove it, unless another program reads it".into())
 }
 
+fn if_missed(Ignored { reason, is_missed }: Ignored) -> Option<Warning> {
+    let fix = "do without it, or stay with a stock ResourceManager";
+    is_missed.then(|| (format!("Heddle does not act on this key: {reason}"), fix.into()))
+}
+
 fn unless(harmless: bool) -> Option<Warning> {
     (!harmless).then(not_acted_on)
 }
@@ -66,8 +72,8 @@ impl Known<'_> {
     }
 
     fn in_scheduler(&self, rest: &str, value: &str) -> Option<Warning> {
-        if let Some(harmless) = is_harmless(catalog::IGNORED_IN_SCHEDULER, rest, value) {
-            return unless(harmless);
+        if let Some(verdict) = ignored(&keys::scheduler(rest), value) {
+            return if_missed(verdict);
         }
         if QUEUE_KEYS.contains(&rest) {
             let fix = format!("write it as {}", keys::queue("root.<queue>", rest));
@@ -90,8 +96,8 @@ impl Known<'_> {
     fn under_root(&self, rest: &str, value: &str) -> Option<Warning> {
         let mut cuts = rest.rmatch_indices('.').map(|(dot, _)| (&rest[..dot], &rest[dot + 1..]));
         let (path, name) = cuts.find(|(path, _)| self.queues.contains_key(*path))?;
-        if let Some(harmless) = is_harmless(catalog::IGNORED_ON_QUEUES, name, value) {
-            return unless(harmless);
+        if let Some(verdict) = on_a_queue(name, value) {
+            return if_missed(verdict);
         }
         if let Some((start, name)) = split_template(name) {
             return self.in_template(path, start, name, value);
@@ -111,8 +117,8 @@ impl Known<'_> {
     }
 
     fn in_template(&self, path: &str, start: &str, name: &str, value: &str) -> Option<Warning> {
-        if let Some(harmless) = is_harmless(catalog::IGNORED_ON_QUEUES, name, value) {
-            return unless(harmless);
+        if let Some(verdict) = on_a_queue(name, value) {
+            return if_missed(verdict);
         }
         if !is_queue_key(name) {
             return guess(&keys::queue(path, start), name).or_else(|| Some(unknown()));
@@ -143,10 +149,8 @@ impl Known<'_> {
 
     /// A site file is shared with NodeManagers and clients, so most foreign keys pass in silence.
     fn elsewhere(&self, key: &str, value: &str) -> Option<Warning> {
-        let in_manager = key.strip_prefix("yarn.resourcemanager.");
-        let listed = in_manager.and_then(|k| is_harmless(catalog::IGNORED_IN_MANAGER, k, value));
-        if let Some(harmless) = listed.or(is_harmless(catalog::IGNORED_ELSEWHERE, key, value)) {
-            return unless(harmless);
+        if let Some(verdict) = ignored(key, value) {
+            return if_missed(verdict);
         }
         match key.strip_prefix(RESOURCE_TYPES).and_then(|rest| rest.rsplit_once('.')) {
             Some((_, "units")) => return unless(["", "Mi"].contains(&value.trim())),
@@ -168,7 +172,7 @@ impl Known<'_> {
         if is_ours {
             return Some(unknown());
         }
-        unless(in_manager.is_none() || key.ends_with("thread-count"))
+        unless(!key.starts_with("yarn.resourcemanager."))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Parsers for plain values. Each takes trimmed text.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use heddle_core::{Fraction, LabelExpr, Refusal};
@@ -32,9 +33,22 @@ pub(crate) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|name| !name.is_empty())
 }
 
+/// A whole number as Hadoop reads it: in decimal, or in hexadecimal after `0x`.
+fn java_integer(text: &str) -> Option<i64> {
+    match text.to_ascii_lowercase().split_once("0x") {
+        Some((sign @ ("" | "-"), digits)) => i64::from_str_radix(&[sign, digits].concat(), 16).ok(),
+        _ => text.parse().ok(),
+    }
+}
+
+/// A decimal as Java reads it, which may end in `f` or `d`.
+pub(super) fn decimal<T: FromStr>(text: &str) -> Option<T> {
+    text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text).parse().ok()
+}
+
 fn whole<T: TryFrom<i64>>(text: &str, least: i64, wanted: &str) -> Result<T, Invalid> {
     let fix = format!("write {wanted}, in digits alone");
-    let Ok(number) = text.parse::<i64>() else {
+    let Some(number) = java_integer(text) else {
         return Err(Invalid::new("is not a whole number", fix));
     };
     let in_range = T::try_from(number).ok().filter(|_| number >= least);
@@ -49,13 +63,13 @@ pub(crate) fn count<T: TryFrom<i64>>(text: &str) -> Result<T, Invalid> {
     whole(text, 0, "0 or more")
 }
 
-pub(super) fn positive<T: TryFrom<i64>>(text: &str) -> Result<T, Invalid> {
+pub(crate) fn positive<T: TryFrom<i64>>(text: &str) -> Result<T, Invalid> {
     whole(text, 1, "1 or more")
 }
 
 /// A count for which any negative number means "none".
-pub(super) fn optional<T: TryFrom<i64>>(text: &str) -> Result<Option<T>, Invalid> {
-    if text.parse::<i64>().is_ok_and(i64::is_negative) {
+pub(crate) fn optional<T: TryFrom<i64>>(text: &str) -> Result<Option<T>, Invalid> {
+    if java_integer(text).is_some_and(i64::is_negative) {
         return Ok(None);
     }
     whole(text, 0, "0 or more, or -1").map(Some)
@@ -67,28 +81,31 @@ pub(crate) fn optional_seconds_in_ms(text: &str) -> Result<Option<u64>, Invalid>
 
 /// Milliseconds, or a number with one of Hadoop's units of time.
 pub(super) fn duration_ms(text: &str) -> Result<u64, Invalid> {
-    let duration = parse_duration(text, Duration::from_millis(1)).filter(|it| !it.is_zero());
+    let bare = java_integer(text).and_then(|ms| ms.try_into().ok()).map(Duration::from_millis);
+    let duration = bare.or(parse_duration(text, Duration::from_millis(1)));
+    let duration = duration.filter(|it| !it.is_zero());
     duration.map(|it| it.as_millis() as u64).ok_or_else(|| {
         Invalid::new("is not a length of time", "write milliseconds above 0, or a form such as 10m")
     })
 }
 
 pub(super) fn is_minus_one(text: &str) -> bool {
-    text.parse() == Ok(-1.0)
+    decimal(text) == Some(-1.0)
 }
 
 pub(super) fn number(text: &str) -> Result<Fraction, Invalid> {
-    text.parse().map_err(|_| Invalid::new("is not a number of 0 or more", "write one such as 1.5"))
+    decimal(text)
+        .ok_or_else(|| Invalid::new("is not a number of 0 or more", "write one such as 1.5"))
 }
 
 pub(super) fn fraction(text: &str) -> Result<Fraction, Invalid> {
-    let share = text.parse().ok().filter(|share| *share <= Fraction::ONE);
+    let share = decimal(text).filter(|share| *share <= Fraction::ONE);
     share.ok_or_else(|| Invalid::new("is not a number from 0 to 1", "write one such as 0.25"))
 }
 
 /// Parses a percentage from 0 to 100 into a share of one.
 pub(super) fn percent(text: &str) -> Result<Fraction, Invalid> {
-    let share = text.parse().ok().map(|percent: Fraction| percent.times(Fraction::percent(1)));
+    let share = decimal(text).map(|percent: Fraction| percent.times(Fraction::percent(1)));
     share.filter(|share| *share <= Fraction::ONE).ok_or_else(|| {
         Invalid::new(
             "is not a percentage from 0 to 100",
@@ -107,7 +124,7 @@ pub(super) fn label_expression(text: &str) -> Result<LabelExpr, Invalid> {
 }
 
 /// The meaning of one of a fixed set of words, in any case.
-pub(super) fn one_of<T: Copy>(text: &str, what: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
+pub(crate) fn one_of<T: Copy>(text: &str, what: &str, choices: &[(&str, T)]) -> Result<T, Invalid> {
     let found = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
     found.map(|(_, meaning)| *meaning).ok_or_else(|| {
         let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();

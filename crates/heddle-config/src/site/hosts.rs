@@ -1,6 +1,7 @@
 //! The include and exclude files, plain or XML.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use heddle_core::yarn::HostLists;
@@ -8,11 +9,11 @@ use heddle_core::{NodeTarget, bounds};
 use roxmltree::Node;
 
 use super::folder::Folder;
-use crate::FileError;
 use crate::check::settings::drain_timeout;
 use crate::check::values;
 use crate::file::read_text;
 use crate::xml::{Parser, malformed};
+use crate::{FileError, Finding};
 
 pub(super) const KEYS: [&str; 2] =
     ["yarn.resourcemanager.nodes.include-path", "yarn.resourcemanager.nodes.exclude-path"];
@@ -23,15 +24,37 @@ type Timeout = Option<u64>;
 type Hosts = BTreeMap<NodeTarget, Option<Timeout>>;
 
 pub(super) fn read(folder: &Folder, graceful: Option<Option<u64>>) -> Result<HostLists, FileError> {
+    read_with(folder, graceful, |_, path| read_file(path))
+}
+
+pub(super) fn read_first(folder: &Folder) -> Result<(HostLists, Vec<Finding>), FileError> {
+    let mut warnings = Vec::new();
+    let lists = read_with(folder, None, |key, path| match read_file(path) {
+        Err(FileError::Unreadable { cause, .. }) if cause.kind() == ErrorKind::NotFound => {
+            let problem = format!("there is no file {}, so it lists no host", path.display());
+            warnings.push(Finding::new(key, None, problem, "create it, as -refreshNodes needs it"));
+            Ok(Hosts::new())
+        }
+        read => read,
+    });
+    Ok((lists?, warnings))
+}
+
+fn read_with(
+    folder: &Folder,
+    graceful: Option<Option<u64>>,
+    mut read: impl FnMut(&str, &Path) -> Result<Hosts, FileError>,
+) -> Result<HostLists, FileError> {
     let (paths, drain_timeout_ms) = folder.with_keys(|keys| {
         let timeout = match graceful {
             None => Some(0),
             Some(None) => drain_timeout(&keys.reader),
             Some(Some(ms)) => (ms != u64::MAX).then_some(ms),
         };
-        (KEYS.map(|key| keys.path(key)), timeout)
+        (KEYS.map(|key| (key, keys.path(key))), timeout)
     })?;
-    let [include, exclude] = paths.map(|path| path.map_or(Ok(Hosts::new()), |p| read_file(&p)));
+    let [include, exclude] =
+        paths.map(|(key, path)| path.map_or(Ok(Hosts::new()), |path| read(key, &path)));
     let timeout = |own: Option<Timeout>| graceful.and(own).unwrap_or(drain_timeout_ms);
     Ok(HostLists {
         include: include?.into_keys().collect(),

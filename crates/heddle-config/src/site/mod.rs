@@ -4,10 +4,13 @@
 //! each refresh, and reach the other replicas through the log.
 
 mod addresses;
+mod admission;
+mod clients;
 mod folder;
 mod hosts;
 mod keys;
 mod layout;
+mod names;
 mod preflight;
 mod source;
 mod topology;
@@ -20,6 +23,8 @@ use heddle_core::config::{Properties, Source};
 use heddle_core::yarn::HostLists;
 
 pub use addresses::YarnAddresses;
+pub use admission::Admission;
+pub use names::NameRules;
 pub use preflight::Preflight;
 pub use source::LABELS_FILE;
 pub use topology::Topology;
@@ -43,6 +48,8 @@ pub struct HadoopSite {
     pub bind_host: Option<String>,
     /// `host:port` of a web proxy that runs apart from the replicas.
     pub web_proxy: Option<String>,
+    pub names: NameRules,
+    pub admission: Admission,
     dir: PathBuf,
     /// Each replica's addresses, in the order of `cluster.replicas`.
     addresses: Vec<YarnAddresses>,
@@ -54,8 +61,10 @@ impl HadoopSite {
     /// [`ClusterFile::initial`] and [`Self::source`].
     pub fn load(dir: &Path) -> Result<Self, FileError> {
         let folder = Folder::read(dir)?;
-        let (layout, topology) =
-            folder.with_keys(|keys| (Layout::read(keys), topology::read(keys)))?;
+        let (layout, topology, names, admission) = folder.with_keys(|keys| {
+            source::refuse_foreign_groups(&folder, keys);
+            (Layout::read(keys), topology::read(keys), NameRules::read(keys), Admission::read(keys))
+        })?;
         let Layout { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses } = layout;
         Ok(Self {
             cluster,
@@ -63,6 +72,8 @@ impl HadoopSite {
             extra_ids,
             bind_host,
             web_proxy,
+            names,
+            admission,
             dir: folder.dir,
             addresses,
             topology,
@@ -115,6 +126,12 @@ impl HadoopSite {
     /// draining, a host's own timeout outranks both.
     pub fn host_lists(&self, graceful: Option<Option<u64>>) -> Result<HostLists, FileError> {
         hosts::read(&Folder::read(&self.dir)?, graceful)
+    }
+
+    /// The lists for a cluster that has had none, and a warning for each file that is missing. Such
+    /// a file lists no host, since stock starts without it too.
+    pub fn first_host_lists(&self) -> Result<(HostLists, Vec<Finding>), FileError> {
+        hosts::read_first(&Folder::read(&self.dir)?)
     }
 
     pub fn topology(&self) -> Topology {

@@ -1,6 +1,6 @@
 //! What Heddle would make of a site's folder, worked out by the code that a replica starts with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::Path;
 
@@ -8,40 +8,33 @@ use heddle_core::config::{Properties, Source, Timers};
 
 use super::folder::Folder;
 use super::layout::Layout;
-use super::{hosts, source, topology};
-use crate::check::keys::WORKERS;
-use crate::check::values;
+use super::{Admission, NameRules, clients, hosts, source, topology};
+use crate::check::ignored::ignored;
+use crate::check::keys::{SCHEDULER, WORKERS};
 use crate::cluster::split_address;
 use crate::{ClusterFile, FileError, Finding, default_queues};
 
 /// The keys that a stock ResourceManager would read, by how they start.
-const MANAGERS_KEYS: [&str; 8] = [
+const MANAGERS_KEYS: [&str; 9] = [
     "hadoop.security.group",
-    "hadoop.zk.",
     "heddle.",
     "yarn.node-attribute.",
     "yarn.node-label",
     "yarn.resourcemanager.",
     "yarn.scheduler.",
     "yarn.system-metrics-publisher.",
+    "yarn.webapp.",
+    "yarn.resource-types",
 ];
 /// A key that is read only to see that it asks for nothing that stops the start.
 const ONLY_CHECKED: &str = "yarn.timeline-service.";
 
-const CALL_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
-/// The RPC timeout must exceed the time for which a replica holds a call while there is no leader.
-const SHORTEST_TIMEOUT_MS: u64 = 5_000;
-/// Calls to HDFS get the same timeout, and must not be cut short for nothing.
-const USUAL_TIMEOUT_MS: u64 = 30_000;
-/// Without these settings, a client that needs a second try sleeps for 15 to 45 s first.
-const PAUSES: [(&str, &str); 2] =
-    [("yarn.client.failover-sleep-base-ms", "100"), ("yarn.client.failover-sleep-max-ms", "1000")];
-
 #[derive(Debug, Default)]
 pub struct Preflight {
     pub honoured: Vec<String>,
-    /// Keys for a stock ResourceManager that have no effect. Any that may be missed has a warning.
-    pub ignored: Vec<String>,
+    /// Keys for a stock ResourceManager that have no effect, each with the reason or with what is
+    /// lost. Any that may be missed has a warning too.
+    pub ignored: BTreeMap<String, String>,
     /// Each of these findings stops a replica from starting.
     pub refused: Vec<Finding>,
     pub warnings: Vec<Finding>,
@@ -59,20 +52,38 @@ impl Preflight {
         let mut found = Self::default();
         let mut read = found.review_site(&folder);
         let (whole, timers) = found.review_scheduler(&folder, &mut read);
-        found.advise_clients(&folder, &timers);
+        let (client_settings, warning) = clients::advise(&folder.keys(), &timers);
+        found.client_settings = client_settings;
+        found.warnings.extend(warning);
         found.warnings.retain(|warning| found.refused.iter().all(|it| it.key != warning.key));
 
-        for key in BTreeSet::from_iter(whole.settings.into_keys().chain(whole.queues.into_keys())) {
-            let has = |findings: &[Finding]| findings.iter().any(|finding| finding.key == key);
-            let is_managers = MANAGERS_KEYS.iter().any(|start| key.starts_with(start));
-            match read.contains(&key) && !key.starts_with(ONLY_CHECKED) {
-                _ if key == WORKERS || has(&found.refused) => {}
-                true => found.honoured.push(key),
-                false if is_managers => found.ignored.push(key),
-                false => found.for_others += 1,
+        let mut properties = whole.settings;
+        properties.extend(whole.queues);
+        for (key, value) in properties {
+            if key == WORKERS || found.refused.iter().any(|finding| finding.key == key) {
+                continue;
+            }
+            if read.contains(&key) && !key.starts_with(ONLY_CHECKED) {
+                found.honoured.push(key);
+            } else if let Some(reason) = found.why_ignored(&key, &value) {
+                found.ignored.insert(key, reason);
+            } else {
+                found.for_others += 1;
             }
         }
         Ok(found)
+    }
+
+    /// Why a key that nothing read has no effect. `None` if it is another program's.
+    fn why_ignored(&self, key: &str, value: &str) -> Option<String> {
+        let warning = self.warnings.iter().find(|warning| warning.key == key);
+        Some(match (ignored(key, value), warning) {
+            (Some(verdict), _) => verdict.reason.into(),
+            _ if !MANAGERS_KEYS.iter().any(|start| key.starts_with(start)) => return None,
+            (None, Some(warning)) => warning.problem.clone(),
+            (None, None) if key.starts_with(SCHEDULER) => "it has no effect on these queues".into(),
+            (None, None) => "is not a key that Heddle knows".into(),
+        })
     }
 
     /// Reviews the replicas, racks and host lists. Returns the keys that were read.
@@ -80,10 +91,13 @@ impl Preflight {
         let keys = folder.keys();
         let Layout { cluster, .. } = Layout::read(&keys);
         topology::read(&keys);
+        NameRules::read(&keys);
+        Admission::read(&keys);
         let mut read = keys.reader.keys_read();
         read.extend(hosts::KEYS.map(String::from));
         (self.refused, self.warnings) = keys.reader.into_findings();
-        self.unless_refused(hosts::read(folder, None));
+        let (_, missing) = self.unless_refused(hosts::read_first(folder)).unwrap_or_default();
+        self.warnings.extend(missing);
         self.review_replicas(&cluster);
         read
     }
@@ -139,35 +153,6 @@ impl Preflight {
         read.extend(own);
         let settings = report.config.map(|config| config.settings).unwrap_or_default();
         (whole, settings.timers)
-    }
-
-    /// A caller must leave a frozen replica well before the leader gives up on the caller.
-    fn advise_clients(&mut self, folder: &Folder, timers: &Timers) {
-        let longest_ms =
-            (timers.node_expiry_ms.min(timers.am_expiry_ms) / 3).max(SHORTEST_TIMEOUT_MS);
-        let keys = folder.keys();
-        let given_ms: Option<u64> = keys.get(CALL_TIMEOUT, values::count);
-        if !given_ms.is_some_and(|ms| (SHORTEST_TIMEOUT_MS..=longest_ms).contains(&ms)) {
-            let wanted = USUAL_TIMEOUT_MS.min(longest_ms).to_string();
-            let problem = match given_ms {
-                None | Some(0) => {
-                    "a client before Hadoop 3.4 waits for ever on a frozen replica".into()
-                }
-                Some(_) => {
-                    format!("is not from {SHORTEST_TIMEOUT_MS} to {longest_ms}, as failover needs")
-                }
-            };
-            let fix = format!("set it to {wanted} for NodeManagers, jobs and clients");
-            self.warnings.push(Finding::new(
-                CALL_TIMEOUT,
-                keys.reader.raw(CALL_TIMEOUT),
-                problem,
-                fix,
-            ));
-            self.client_settings.insert(CALL_TIMEOUT.into(), wanted);
-        }
-        let unset = PAUSES.into_iter().filter(|(key, _)| !keys.is_set(key));
-        self.client_settings.extend(unset.map(|(key, value)| (key.into(), value.into())));
     }
 
     fn unless_refused<T>(&mut self, result: Result<T, FileError>) -> Option<T> {

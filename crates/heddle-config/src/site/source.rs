@@ -10,11 +10,12 @@ use heddle_core::Label;
 use heddle_core::config::{Properties, Source};
 
 use super::folder::{Folder, is_present, outside_variables};
+use super::keys::Keys;
 use super::layout::Layout;
-use super::{hosts, topology, unsupported};
+use super::{Admission, NameRules, hosts, topology, unsupported};
 use crate::check::keys::{self, RESOURCE_TYPES, SCHEDULER, WORKERS};
 use crate::check::variables::Expander;
-use crate::check::{check_new_cluster, keys_read};
+use crate::check::{check_new_cluster, foreign_groups, keys_read};
 use crate::cluster::Labelling;
 use crate::{FileError, Finding, Initial, PropertyFile, Report, check, read_xml};
 
@@ -32,6 +33,8 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     let folder = Folder::read(dir)?;
     let site = folder.keys();
     Layout::read(&site);
+    NameRules::read(&site);
+    Admission::read(&site);
     let (site_keys, mut warnings) = site.finish()?;
     let is_site_key =
         |key: &str| site_keys.contains(key) || hosts::KEYS.contains(&key) || topology::is_key(key);
@@ -62,6 +65,15 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     let unseen: Vec<_> = from_validator.filter(|warning| !warnings.contains(warning)).collect();
     warnings.extend(unseen);
     Ok(Initial { config, warnings, labels, mappings: mappings.into_iter().collect(), rules })
+}
+
+/// The queue file may be what depends on groups. A founded cluster starts without that file.
+pub(super) fn refuse_foreign_groups(folder: &Folder, keys: &Keys) {
+    let mut merged = folder.properties.clone();
+    merged.extend(whole_source(folder).map(|(whole, _)| whole.queues).unwrap_or_default());
+    for error in foreign_groups(&merged) {
+        keys.reader.error(&error.key, error.problem, error.fix);
+    }
 }
 
 /// What `heddle label import --save` has left in the folder, if anything.

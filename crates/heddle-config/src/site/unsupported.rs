@@ -29,6 +29,7 @@ const SETTINGS: &[(&str, Allowed, &str)] = &[
     ("hadoop.security.saslproperties.resolver.class", Unset, "SASL properties resolvers"),
     ("hadoop.security.sasl.mechanism", Only("DIGEST-MD5"), "other SASL mechanism"),
     ("hadoop.security.secret-manager.key-generator.algorithm", Only("HmacSHA1"), "other token signature"),
+    ("hadoop.security.impersonation.provider.class", Only("org.apache.hadoop.security.authorize.DefaultImpersonationProvider"), "impersonation plug-ins"),
     ("hadoop.http.authentication.type", Only("simple"), "HTTP authentication"),
     ("yarn.http.policy", Except("HTTPS_ONLY"), "HTTPS"),
     ("yarn.authorization-provider", Only("org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer"), "authorisation plug-ins"),
@@ -36,6 +37,8 @@ const SETTINGS: &[(&str, Allowed, &str)] = &[
     (LABEL_MODE, Except("delegated-centralized"), "label provider other than its rules"),
     ("yarn.node-labels.exclusive-enforced-partitions", Unset, "enforced partitions"),
     ("yarn.scheduler.configuration.store.class", Only("file"), "queue store besides its log"),
+    ("yarn.scheduler.app-placement-allocator.class", Unset, "placement plug-ins"),
+    ("yarn.scheduler.include-port-in-node-name", Off, "asks for one NodeManager of a host"),
     ("yarn.resourcemanager.scheduler.class", Only(CAPACITY_SCHEDULER), "other scheduler"),
     ("yarn.resourcemanager.application-https.policy", Only("NONE"), "HTTPS to applications"),
     ("yarn.resourcemanager.application-master-service.processors", Unset, "AM request processors"),
@@ -76,7 +79,6 @@ pub(super) fn refuse(keys: &Keys) {
         }
     }
     refuse_timeline_v2(keys);
-    refuse_foreign_groups(keys);
 }
 
 /// Version 2 of the timeline service needs the ResourceManager to pass each collector's address
@@ -90,16 +92,5 @@ fn refuse_timeline_v2(keys: &Keys) {
     if keys.text(key).is_some_and(|text| values::list(&text).any(|v| v.starts_with('2'))) {
         let fix = "use version 1 or 1.5, or set yarn.timeline-service.enabled to false";
         keys.reader.error(key, "Heddle has no timeline service v2", fix);
-    }
-}
-
-/// HDFS reads the group mapping's key too, so it is refused only where ACLs depend on it.
-fn refuse_foreign_groups(keys: &Keys) {
-    let key = "hadoop.security.group.mapping";
-    if keys.reader.flag("yarn.acl.enable", false)
-        && keys.text(key).is_some_and(|class| !class.contains("BasedUnixGroupsMapping"))
-    {
-        let fix = "give the replicas' hosts the groups, as sssd does, and remove it there";
-        keys.reader.error(key, "Heddle takes groups from the operating system", fix);
     }
 }

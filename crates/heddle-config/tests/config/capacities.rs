@@ -40,7 +40,7 @@ fn a_maximum_is_compared_with_the_guarantee_as_a_share_of_the_cluster() {
     let half = "root.queues=p,q root.p.capacity=50 root.q.capacity=50";
     clean(NESTED, &format!("{half} root.p.a.maximum-capacity=30"));
     let key = "root.p.a.maximum-capacity";
-    refused(
+    warned(
         NESTED,
         &format!("{half} {key}=29"),
         key,

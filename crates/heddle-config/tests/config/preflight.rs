@@ -20,7 +20,7 @@ fn each_key_has_one_verdict_and_no_secret_is_shown() {
     ));
     let refused = Vec::from_iter(found.refused.iter().map(|it| it.key.clone()));
     assert_eq!(refused, [site_key("rm.scheduler.class"), "heddle.tls-dir".into()]);
-    assert_eq!(found.ignored, ["rm.webapp.password", "rm.zk-address"].map(site_key));
+    assert!(found.ignored.keys().eq(&["rm.webapp.password", "rm.zk-address"].map(site_key)));
     for key in
         ["rm.am.max-attempts", "rm.hostname.a", "hadoop.proxyuser.hive.hosts", "cs.root.queues"]
     {
@@ -39,6 +39,36 @@ fn clients_get_a_timeout_well_within_the_expiry() {
     assert_eq!(timeout(&format!("{TIMEOUT}=120000")), None);
     let hasty = "yarn.nm.liveness-monitor.expiry-interval-ms=60000";
     assert_eq!(timeout(&format!("{TIMEOUT}=120000 {hasty}")).unwrap(), "20000");
+}
+
+#[test]
+fn a_key_that_clients_need_is_never_called_removable() {
+    let found = preflight(&format!("{TWO} rm.hostname=a rm.address=a:1 rm.webapp.address=a:2"));
+    assert!(found.warnings.iter().all(|it| !it.fix.contains("remove")), "{found:#?}");
+    assert!(found.ignored[&site_key("rm.hostname")].contains("keep it"));
+}
+
+#[test]
+fn a_feature_that_is_asked_for_and_lacking_is_named_with_what_is_lost() {
+    for (key, loss) in [("ui2.enable", "no /ui2"), ("api-service.enable", "yarn app -launch")] {
+        let key = format!("yarn.webapp.{key}");
+        for (value, warnings) in [(true, 1), (false, 0)] {
+            let found = preflight(&format!("{key}={value}"));
+            assert!(found.ignored[&key].contains(loss) && found.for_others == 0, "{found:#?}");
+            assert_eq!(found.warnings.iter().filter(|it| it.key == key).count(), warnings);
+        }
+    }
+}
+
+#[test]
+fn shorter_pauses_come_with_a_count_that_keeps_a_clients_patience() {
+    let key = "yarn.client.failover-max-attempts";
+    let attempts = |words: &str| preflight(words).client_settings.remove(key);
+    // Of every 64 pauses, 55 are of a second and four add up to 1.5 s, so this is 15 minutes.
+    assert_eq!(attempts("").unwrap(), "1020");
+    assert_eq!(attempts("rm.connect.max-wait.ms=60000").unwrap(), "68");
+    assert_eq!(attempts("rm.connect.max-wait.ms=-1"), None);
+    assert_eq!(attempts(&format!("{key}=30")), None);
 }
 
 #[test]

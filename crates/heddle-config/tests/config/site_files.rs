@@ -73,6 +73,30 @@ fn a_faulty_list_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_new_cluster_is_warned_of_a_missing_list_and_keeps_the_other() {
+    let folder = Folder::new("rm.nodes.include-path=in rm.nodes.exclude-path=out");
+    folder.write("in", "n1");
+    let (lists, warnings) = folder.site().first_host_lists().unwrap();
+    assert_eq!((lists.include.len(), lists.exclude.len(), warnings.len()), (1, 0, 1));
+    assert!(warnings[0].key.ends_with("exclude-path"), "{warnings:?}");
+}
+
+#[test]
+fn a_nodemanager_must_be_as_new_as_the_site_demands() {
+    for (oldest, admitted, refused) in [
+        ("3.3.0", "3.3", "3.2.4"),
+        ("2.10.1", "2.10.1-amzn-4", "2.9.2"),
+        ("EqualToRM", "3.5.0", "3.4.1"),
+        ("2", "3.1.1.3.1.4.0-315", ""),
+    ] {
+        let site = Folder::new(&format!("rm.nodemanager.minimum.version={oldest}")).site();
+        let is_admitted = |version| site.admission.check_version(version, "3.4.2").is_ok();
+        assert!(is_admitted(admitted) && !is_admitted(refused), "{oldest}");
+    }
+    assert_eq!(Folder::new("").site().admission.check_version("", "3.4.2"), Ok(()));
+}
+
+#[test]
 fn racks_come_from_a_table_or_a_script() {
     assert_eq!(Folder::new("").site().topology(), Topology::Flat);
 

@@ -48,7 +48,7 @@ fn an_ignored_key_is_warned_of_only_if_it_asks_for_something() {
     );
     for (written, value) in [
         ("root.p.a.reservable", "true"),
-        ("mapping-rule-format", "json"),
+        ("yarn.webapp.ui2.enable", "true"),
         ("yarn.resourcemanager.scheduler.class", "FairScheduler"),
         ("yarn.resourcemanager.nodes.exclude-path", "/etc/excluded"),
         ("yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled", "true"),

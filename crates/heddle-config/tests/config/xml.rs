@@ -53,6 +53,17 @@ fn the_way_a_file_is_saved_changes_nothing() {
 }
 
 #[test]
+fn a_file_is_read_in_the_encoding_that_it_declares() {
+    let samples: [(&str, &[u8], &str); 2] =
+        [("ISO-8859-1", b"Jos\xe9", "José"), ("GBK", b"\xd1\xd0\xb7\xa2", "研发")];
+    for (encoding, bytes, text) in samples {
+        let start = format!("<?xml version='1.0' encoding='{encoding}'?><configuration>");
+        let file = [start.as_bytes(), b"<property name='a' value='", bytes, b"'/></configuration>"];
+        assert_eq!(pairs(&read(file.concat()).unwrap()), [("a", text)]);
+    }
+}
+
+#[test]
 fn a_space_is_a_value_and_nothing_is_not() {
     let file = read(wrap(&(property("a", " ") + &property("b", "")))).unwrap();
     assert_eq!((pairs(&file), file.warnings.len()), (vec![("a", " ")], 0));

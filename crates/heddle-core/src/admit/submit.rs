@@ -39,7 +39,7 @@ impl State {
         bounds::at_most(tags.len(), bounds::TAGS_PER_APP, "tags")?;
         tags.iter().try_for_each(|tag| check_name(tag, "tag"))?;
 
-        let path = self.route(&submission.queue, &caller)?;
+        let path = self.route(&submission.queue, &caller, &name)?;
         let tree = self.tree_with(&path)?;
         let (queue, slot) = self.slot_in(&tree, &path, &caller)?;
         label.iter().try_for_each(|label| self.check_label(queue, label))?;
@@ -103,7 +103,7 @@ impl State {
     ) -> Result<Proposal, Refusal> {
         let app = self.unfinished_app(app)?;
         self.check_owner(app, caller, "move")?;
-        let path = self.locate(queue, false)?;
+        let path = self.locate(queue)?;
         let tree = self.tree_with(&path)?;
         let (queue, slot) = self.slot_in(&tree, &path, caller)?;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
+use crate::format::{Needs, Since};
 
 /// The user behind a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,13 +41,13 @@ impl Acl {
     }
 }
 
-/// One entry of `yarn.scheduler.capacity.queue-mappings`.
+/// One entry of `yarn.scheduler.capacity.queue-mappings`, or one of Hadoop's JSON rules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueueMapping {
     pub subject: MappingSubject,
-    /// A leaf name, `parent.leaf` or a full path. A part may be `%user`, `%primary_group` or
-    /// `%secondary_group`.
+    /// A leaf name, `parent.leaf` or a full path. A part may be a variable, such as `%user`.
     pub target: String,
+    pub terms: Since<3, MappingTerms>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,4 +55,33 @@ pub enum MappingSubject {
     AnyUser,
     User(Name),
     Group(Name),
+    /// An application's name.
+    Application(Needs<3>, Name),
+}
+
+/// What a JSON rule can choose. The default is what every legacy mapping does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MappingTerms {
+    pub action: MappingAction,
+    pub fallback: MappingFallback,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MappingAction {
+    /// Chooses the target, which is created if its parent allows.
+    #[default]
+    Place,
+    PlaceInExisting,
+    Reject,
+    /// Makes the target what `%default` stands for in the mappings that follow.
+    SetDefault,
+}
+
+/// What happens if a mapping applies, and its target cannot be had.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MappingFallback {
+    #[default]
+    DefaultQueue,
+    Skip,
+    Reject,
 }

@@ -12,7 +12,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use acl::{Acl, Caller, MappingSubject, QueueMapping};
+pub use acl::{
+    Acl, Caller, MappingAction, MappingFallback, MappingSubject, MappingTerms, QueueMapping,
+};
 pub use queue::{
     AppOrder, AutoCreate, Capacity, LabelAccess, Maximum, PartitionConfig, PriorityAcl,
     QueueConfig, QueueOrder,

@@ -44,6 +44,7 @@ fn stored_schema(level: u8) -> String {
     let mut tracer = new_tracer();
     trace!(tracer:
         config::AppOrder, config::Capacity, config::LabelAccess, config::MappingSubject,
+        config::MappingAction, config::MappingFallback,
         config::Maximum, config::QueueOrder, config::Workers, heddle_core::Calculator,
         heddle_core::LabelSourceKind, model::AppState, model::Locality, model::Phase,
         command::Step, command::Overdue, yarn::KeyKind, yarn::YarnCommand,

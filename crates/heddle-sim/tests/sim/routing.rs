@@ -31,21 +31,67 @@ fn a_named_queue_outranks_a_mapping_unless_mappings_override() {
 }
 
 #[test]
-fn a_mapping_can_use_a_group_and_yields_if_there_is_no_such_queue() {
-    let mut c = Cluster::new(&format!(
-        "{HALVES} heddle.default-queue=a;
-         queue-mappings=u:%user:%primary_group,u:%user:%secondary_group"
-    ));
-    let queues = ["ann:b,a", "bob:x,y,b", "cat:x"].map(|user| queue_of(&mut c, user, ""));
-    assert_eq!(queues, ["root.b", "root.b", "root.a"]);
+fn a_mapping_whose_queue_is_missing_leads_to_the_default_and_not_to_the_next_mapping() {
+    let mut c = Cluster::new(
+        "root.queues=default,a,b; root.default.capacity=50; root.a.capacity=25; root.b.capacity=25;
+         queue-mappings=u:%user:%primary_group,u:%user:b",
+    );
+    let queues = ["ann:a", "bob:x,b", "cat"].map(|user| queue_of(&mut c, user, ""));
+    assert_eq!(queues, ["root.a", "root.default", "root.default"]);
+
+    let mut c = Cluster::new(&format!("{HALVES} queue-mappings=u:%user:%primary_group,u:%user:b"));
+    let refusal = c.try_submit("bob:x", "", |_| {}).unwrap_err();
+    assert!(refusal.message.starts_with("queue mapping 1 rejects"), "{refusal}");
+    c.set("heddle.default-queue=a");
+    assert_eq!(queue_of(&mut c, "bob:x", ""), "root.a");
 }
 
 #[test]
-fn only_a_mapping_creates_a_legacy_leaf() {
+fn a_secondary_group_is_the_first_that_has_a_queue_under_the_mappings_parent() {
+    let mut c = Cluster::new(
+        "root.queues=default,p; root.default.capacity=50; root.p.capacity=50;
+         root.p.queues=a; root.p.a.capacity=100; queue-mappings=u:%user:root.p.%secondary_group",
+    );
+    let queues = ["ann:x,default,a", "bob:a,x"].map(|user| queue_of(&mut c, user, ""));
+    assert_eq!(queues, ["root.p.a", "root.default"]);
+}
+
+#[test]
+fn a_mapping_can_keep_the_named_queue_for_some_users() {
+    let mut c = Cluster::new(&format!(
+        "{HALVES} heddle.default-queue=a; queue-mappings-override.enable=true;
+         queue-mappings=u:ann:%specified,u:%user:%default"
+    ));
+    let asked = [("ann", "b"), ("ann", "default"), ("bob", "b")];
+    let queues = asked.map(|(user, queue)| queue_of(&mut c, user, queue));
+    assert_eq!(queues, ["root.b", "root.a", "root.a"]);
+}
+
+#[test]
+fn json_rules_skip_reject_and_choose_the_default() {
+    let rules = [
+        r#"{"type":"user","matches":"*","policy":"user","parentQueue":"root","create":false}"#,
+        r#"{"type":"group","matches":"ops","policy":"setDefaultQueue","value":"root.made"}"#,
+        r#"{"type":"user","matches":"eve","policy":"reject"}"#,
+        r#"{"type":"user","matches":"made","policy":"user","parentQueue":"root"}"#,
+        r#"{"type":"user","matches":"*","policy":"defaultQueue"}"#,
+    ];
+    let mut c = Cluster::new(&format!(
+        r#"{FLEXIBLE} mapping-rule-format=json; mapping-rule-json={{"rules":[{}]}}"#,
+        rules.join(",")
+    ));
+    let queues = ["ann", "made", "bob:ops"].map(|user| queue_of(&mut c, user, ""));
+    assert_eq!(queues, ["root.default", "root.made", "root.made"]);
+    assert_eq!(c.try_submit("eve", "", |_| {}).unwrap_err().kind, RefusalKind::Denied);
+}
+
+#[test]
+fn a_legacy_parent_creates_one_level_by_mapping_or_by_name() {
     let mut c = Cluster::new(LEGACY);
     assert_eq!(queue_of(&mut c, "ann.lee", ""), "root.users.ann_dot_lee");
-    let named = c.try_submit("bob", "users.other", |_| {});
-    assert_eq!(named.unwrap_err().kind, RefusalKind::NotFound);
+    assert_eq!(queue_of(&mut c, "bob", "users.other"), "root.users.other");
+    let deeper = c.try_submit("bob", "users.team.x", |_| {});
+    assert_eq!(deeper.unwrap_err().kind, RefusalKind::NotFound);
 }
 
 #[test]

@@ -42,8 +42,9 @@ pub(crate) fn run(Args { dir, client_config }: Args, context: &Context) -> Resul
     };
     let lacking =
         Vec::from_iter(client_settings.iter().map(|(key, value)| format!("{key} = {value}")));
+    let reasons = Vec::from_iter(ignored.iter().map(|(key, reason)| format!("{key}: {reason}")));
     let mut sections =
-        Vec::from_iter(list("Honoured", &honoured).into_iter().chain(list("Ignored", &ignored)));
+        Vec::from_iter(list("Honoured", &honoured).into_iter().chain(list("Ignored", &reasons)));
     sections.extend(configure::findings(&refused, &warnings));
     sections.extend(list(
         "Add for NodeManagers, jobs and clients (--client-config writes them)",
@@ -58,7 +59,8 @@ pub(crate) fn run(Args { dir, client_config }: Args, context: &Context) -> Resul
     ));
     let json = json!({
         "honoured": honoured,
-        "ignored": ignored,
+        "ignored": Vec::from_iter(ignored.keys()),
+        "why_ignored": ignored,
         "refused": json::list(&refused, json::finding),
         "warnings": json::list(&warnings, json::finding),
         "for_other_programs": for_others,
