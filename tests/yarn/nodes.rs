@@ -21,6 +21,9 @@ async fn a_restarted_nodemanager_keeps_the_containers_that_it_recovered() {
     foreign.id = Some(3 << 40 | 2);
     let foreign = *foreign;
     manager.register(&site).await;
+    // The second is the first that is known to be later than all that the replicas have heard.
+    manager.beat(&site).await;
+    manager.beat(&site).await;
     let exits = master.allocate(&site, &[]).await.completed_container_statuses;
     assert_eq!(
         Vec::from_iter(exits.iter().map(|it| (it.container_id, it.exit_status()))),

@@ -25,6 +25,7 @@ pub(crate) enum Class {
     ApplicationMasterNotRegistered,
     ContainerNotFound,
     InvalidApplicationMasterRequest,
+    InvalidResourceBlacklistRequest,
     InvalidResourceRequest,
     /// MapReduce kills its job.
     InvalidLabelResourceRequest,

@@ -23,8 +23,11 @@ impl State {
             strict: request.strict,
             places: Default::default(),
         };
+        let places = request.places.iter().filter(|(_, place)| place.count > 0);
+        let places = places.map(|(name, place)| Ok((check_place(name)?, *place)));
         // A withdrawal must work even after the label or the limits have changed.
         if request.count == 0 {
+            ask.places = places.filter_map(Result::ok).take(bounds::PLACES_PER_ASK).collect();
             return Ok(ask);
         }
         let most = bounds::CONTAINERS_PER_ASK as usize;
@@ -32,9 +35,7 @@ impl State {
         bounds::at_most(request.places.len(), bounds::PLACES_PER_ASK, "hosts and racks")?;
         self.check_label(queue, &ask.label)?;
         ask.size = self.normalise(queue, &request.size)?;
-        for (name, place) in request.places.iter().filter(|(_, place)| place.count > 0) {
-            ask.places.insert(check_place(name)?, *place);
-        }
+        ask.places = places.collect::<Result<_, Refusal>>()?;
         Ok(ask)
     }
 

@@ -18,7 +18,8 @@ fn names_bytes<'a>(names: impl IntoIterator<Item = &'a Name>) -> usize {
 }
 
 fn ask_bytes(ask: &Ask) -> usize {
-    if ask.count == 0 { 0 } else { ASK_BYTES + names_bytes(ask.places.keys()) }
+    let is_empty = ask.count == 0 && ask.places.is_empty();
+    if is_empty { 0 } else { ASK_BYTES + names_bytes(ask.places.keys()) }
 }
 
 fn spec_bytes(spec: &AppSpec) -> usize {

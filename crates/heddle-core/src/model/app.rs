@@ -176,6 +176,25 @@ impl App {
         self.spec.master.is_some() && self.attempt.record.master.is_none()
     }
 
+    /// Whether another process may register for the running attempt, and take over its containers.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.spec.master.is_none() && self.spec.keep_containers
+    }
+
+    /// The live containers that the AM has yet to hear of, by ask. `with_last` adds those of the
+    /// last delivery.
+    pub(crate) fn unseen_grants(&self, with_last: bool) -> BTreeMap<AskKey, Vec<ContainerId>> {
+        let mailbox = &self.attempt.mailbox;
+        let last = mailbox.last.granted.iter().filter(|_| with_last).map(|grant| &grant.id);
+        let mut unseen = BTreeMap::<_, Vec<_>>::new();
+        for id in last.chain(&mailbox.granted) {
+            if let Some(container) = self.containers.get(id) {
+                unseen.entry(container.key()).or_default().push(*id);
+            }
+        }
+        unseen
+    }
+
     /// Whether the application makes its user one of its queue's active users.
     pub(crate) fn is_asking(&self) -> bool {
         self.attempt.activated && self.outstanding > 0

@@ -4,6 +4,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, AskKey, Exit};
+use crate::format::Since;
 use crate::{AttemptId, ContainerId, Name, NodeId, Partition, Resources};
 
 /// What is remembered of an attempt, running or over.
@@ -27,6 +28,7 @@ pub struct Attempt {
     /// The partition in which the AM is charged.
     pub am_partition: Partition,
     /// A satisfied ask stays until its grants are delivered, in case one has to be asked for again.
+    /// A stock AM's then lies dormant if it still names places, since those are not sent again.
     pub asks: BTreeMap<AskKey, Ask>,
     pub blacklist: BTreeSet<Name>,
     pub progress_percent: u8,
@@ -51,6 +53,9 @@ pub(crate) struct Mailbox {
     pub exited: Vec<Exit>,
     pub moved: bool,
     pub warnings_changed: bool,
+    /// The id that was expected when an unmanaged AM last registered again. A stock client then
+    /// counts from zero, which therefore stands for this id.
+    pub resumed_at: Since<3, u32>,
 }
 
 /// The part of an allocate reply that a repeated request gets again.

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{AskKey, NodeContainers};
+use crate::format::Since;
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
 };
@@ -36,6 +37,8 @@ pub struct Node {
     pub drain: Option<Drain>,
     pub departure: Option<Departure>,
     pub reservation: Option<Reservation>,
+    /// How a NodeManager that has departed spelt its host, by which AMs still know it.
+    pub departed_as: Since<3, Option<Name>>,
     /// What the node's containers use. A reservation is not counted here.
     #[serde(skip)]
     pub used: Resources,
@@ -99,6 +102,12 @@ impl Node {
 
     pub fn is_healthy(&self) -> bool {
         self.spec.health_report.is_empty()
+    }
+
+    /// Whether containers may go on running here. A draining node's do even if it turns unhealthy,
+    /// as a node that is being taken away often does.
+    pub(crate) fn may_run_containers(&self) -> bool {
+        self.departure.is_none() && (self.is_healthy() || self.drain.is_some())
     }
 
     pub fn state(&self) -> NodeState {

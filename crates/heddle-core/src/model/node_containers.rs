@@ -30,6 +30,11 @@ impl NodeContainers {
         &self.ids
     }
 
+    /// The containers that the node has reported running, in any order.
+    pub(crate) fn started(&self) -> &[ContainerId] {
+        &self.ids[..self.started]
+    }
+
     /// The containers that the node has yet to report running, in any order.
     pub(crate) fn unstarted(&self) -> &[ContainerId] {
         &self.ids[self.started..]

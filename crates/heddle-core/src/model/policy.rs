@@ -26,6 +26,9 @@ pub struct RetryPolicy {
     pub uncounted_exits: Vec<i32>,
     /// The statuses that do not put the host on the AM blacklist.
     pub blameless_exits: Vec<i32>,
+    /// Whether every status counts against a maximum of one, which is how a user says that the job
+    /// is not safe to run twice.
+    pub single_attempt_is_final: bool,
 }
 
 /// The bounds that `apply` enforces. [`bounds`] describes each.
@@ -43,6 +46,7 @@ pub struct StateBounds {
     pub attempts_kept: usize,
     pub attempt_diagnostics_bytes: usize,
     pub asks_per_attempt: usize,
+    pub dormant_asks_per_attempt: usize,
     pub blacklist_per_attempt: usize,
     pub label_expressions_per_app: usize,
     pub remembered_requests: usize,
@@ -120,6 +124,7 @@ impl Policy {
             attempts_kept: bounds::ATTEMPTS_KEPT,
             attempt_diagnostics_bytes: bounds::EXIT_DIAGNOSTICS_BYTES,
             asks_per_attempt: bounds::ASKS_PER_ATTEMPT,
+            dormant_asks_per_attempt: bounds::ASKS_PER_ATTEMPT / 10,
             blacklist_per_attempt: bounds::BLACKLIST_PER_ATTEMPT,
             label_expressions_per_app: bounds::LABEL_EXPRESSIONS_PER_APP,
             remembered_requests: bounds::REMEMBERED_REQUESTS,
@@ -128,7 +133,9 @@ impl Policy {
             unused_ids: bounds::UNUSED_IDS,
             unused_ids_per_caller: bounds::UNUSED_IDS_PER_CALLER,
         };
-        Self { bounds, ..Self::default() }
+        let released = Self::default();
+        let retries = RetryPolicy { single_attempt_is_final: true, ..released.retries };
+        Self { retries, bounds, ..released }
     }
 }
 
@@ -142,6 +149,7 @@ impl Default for Policy {
                 uncounted_exits: vec![ABORTED, DISKS_FAILED, PREEMPTED, KILLED_BY_RESOURCE_MANAGER],
                 // Success, and every way in which YARN itself ends a container.
                 blameless_exits: vec![0, -100, -101, -102, -103, -104, -105, -106, -107],
+                single_attempt_is_final: false,
             },
             label_precedence: vec![NodeMapping, HostMapping, Rule, Reported],
             bounds: StateBounds {
@@ -157,6 +165,7 @@ impl Default for Policy {
                 attempts_kept: 100,
                 attempt_diagnostics_bytes: 4_096,
                 asks_per_attempt: 10_000,
+                dormant_asks_per_attempt: 0,
                 blacklist_per_attempt: 20_000,
                 label_expressions_per_app: 64,
                 remembered_requests: 10_000,

@@ -18,7 +18,7 @@ pub struct RegisterMasterReply {
     pub application_label: Option<LabelExpr>,
     pub minimum_allocation: Resources,
     pub maximum_allocation: Resources,
-    /// Tasks kept from earlier attempts.
+    /// Tasks kept from earlier attempts, or those of an unmanaged AM that registers again.
     pub inherited: Vec<Grant>,
     pub resource_types: ResourceTypes,
 }
@@ -47,7 +47,9 @@ impl State {
         attempt: AttemptId,
     ) -> Result<RegisterMasterReply, Refusal> {
         let app = self.registered_attempt(attempt)?;
-        let inherited = app.containers.iter().filter(|(id, _)| id.attempt != attempt);
+        let is_held = |id| app.is_resumable() && !app.attempt.mailbox.granted.contains(&id);
+        let inherited =
+            app.containers.iter().filter(|(id, _)| id.attempt != attempt || is_held(*id));
         Ok(RegisterMasterReply {
             response_id: app.attempt.mailbox.response_id,
             queue: self.queue_notice(app),
@@ -152,7 +154,8 @@ impl State {
         response_id: u32,
     ) -> Result<(&App, bool), Refusal> {
         let app = self.registered_attempt(attempt)?;
-        let expected = app.attempt.mailbox.response_id;
+        let Mailbox { response_id: expected, resumed_at, .. } = app.attempt.mailbox;
+        let response_id = if response_id == 0 { *resumed_at } else { response_id };
         if response_id != expected && Mailbox::id_after(response_id) != expected {
             return Err(Refusal::conflict(format!(
                 "{attempt} sent response id {response_id}, but the last reply's was {expected}"

@@ -1,16 +1,18 @@
 //! A NodeManager's heartbeat: an agent's, plus the cleaning up of finished applications.
 //!
 //! Heartbeats do not list applications, so the reply's response id counts the clean-ups that it has
-//! been told of, and its next heartbeat acknowledges them by echoing that id.
+//! been told of, and its next heartbeat acknowledges them by echoing that id. The id also has the
+//! node's turn, by which a late copy of a heartbeat is known.
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Command, Proposal};
-use crate::model::{Departure, Exit, Node};
+use crate::model::{Departure, Exit, Node, exit_status};
 use crate::request::Heartbeat;
-use crate::yarn::{LogNews, NodeManager, YarnCommand};
+use crate::yarn::{LogNews, NodeManager, ResponseId, YarnCommand};
 use crate::{AppId, Attributes, ContainerId, HeartbeatReply, NodeId, Partition, Refusal, State};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,18 +38,28 @@ pub struct NodeManagerReply {
     pub label_is_known: bool,
 }
 
-/// Ids wrap at 2^31, since a NodeManager keeps them in a signed 32-bit integer.
-const RESPONSE_IDS: u32 = 1 << 31;
+/// The stored count of clean-ups wraps here.
+const CLEAN_UPS: u32 = 1 << 31;
 
 impl NodeManager {
-    /// How many of the NodeManager's clean-ups a heartbeat with this response id acknowledges.
-    pub(crate) fn acknowledged_by(&self, response_id: u32) -> usize {
-        let count = (response_id.wrapping_sub(self.cleaned) % RESPONSE_IDS) as usize;
+    /// How many of the waiting clean-ups are done once the count has reached `cleaned`.
+    pub(crate) fn clean_ups_until(&self, cleaned: u32) -> usize {
+        let count = (cleaned.wrapping_sub(self.cleaned) % CLEAN_UPS) as usize;
         if count <= self.cleanup.len() { count } else { 0 }
     }
 
-    pub(crate) fn response_id_after(&self, clean_ups: usize) -> u32 {
-        self.cleaned.wrapping_add(clean_ups as u32) % RESPONSE_IDS
+    pub(crate) fn cleaned_after(&self, clean_ups: usize) -> u32 {
+        self.cleaned.wrapping_add(clean_ups as u32) % CLEAN_UPS
+    }
+
+    /// How many of the waiting clean-ups a heartbeat that echoes this id acknowledges.
+    fn acknowledged_by(&self, echo: ResponseId) -> usize {
+        let count = echo.clean_ups.wrapping_sub(self.cleaned as u16).into();
+        if echo != ResponseId::default() && count <= self.cleanup.len() { count } else { 0 }
+    }
+
+    fn response_id_after(&self, clean_ups: usize) -> u32 {
+        ResponseId { turn: *self.turn, clean_ups: self.cleaned_after(clean_ups) as u16 }.into()
     }
 }
 
@@ -71,8 +83,10 @@ impl State {
         let (node, manager) = self.registered_node_manager(&beat.node)?;
         let attributes = beat.attributes.as_ref().filter(|new| **new != node.spec.attributes);
         attributes.into_iter().try_for_each(crate::admit::check_attributes)?;
-        if attributes.is_some() || manager.acknowledged_by(beat.response_id) > 0 {
-            let (cleaned, attributes) = (beat.response_id, attributes.cloned());
+        let echo = ResponseId::from(beat.response_id);
+        let acknowledged = manager.acknowledged_by(echo);
+        if attributes.is_some() || acknowledged > 0 {
+            let (cleaned, attributes) = (manager.cleaned_after(acknowledged), attributes.cloned());
             let report = YarnCommand::ReportNodeManager { node: node.key, cleaned, attributes };
             return Ok(Some(Command::Yarn(report).into()));
         }
@@ -85,7 +99,16 @@ impl State {
                 Command::Yarn(YarnCommand::ReportLogs { node: node.key, reports }).into(),
             ));
         }
-        self.admit_heartbeat(&beat.as_from(node))
+
+        // A start or an exit stays true however late it is told. The rest is in every heartbeat, and
+        // waits for one that is known to be recent.
+        let mut news = beat.as_from(node);
+        if echo.turn != *manager.turn {
+            news.health_report.clone_from(&node.spec.health_report);
+        } else if self.level() >= 3 {
+            news.exited.extend(beat.vanished_from(node));
+        }
+        self.admit_heartbeat(&news)
     }
 
     pub fn node_manager_reply(
@@ -115,6 +138,20 @@ impl State {
 }
 
 impl NodeManagerHeartbeat {
+    /// Exits for the containers that the node has run, and no longer mentions.
+    fn vanished_from(&self, node: &Node) -> Vec<Exit> {
+        let exited = self.exited.iter().map(|exit| &exit.container);
+        let mentioned: FxHashSet<_> = self.running.iter().chain(exited).collect();
+        let gone = node.containers.started().iter().filter(|id| !mentioned.contains(id));
+        let mut exits = Vec::from_iter(gone.map(|&container| Exit {
+            container,
+            status: exit_status::ABORTED,
+            diagnostics: format!("Container was running, but {} no longer reports it", self.node),
+        }));
+        exits.sort_unstable_by_key(|exit| exit.container);
+        exits
+    }
+
     fn as_from(&self, node: &Node) -> Heartbeat {
         Heartbeat {
             node: self.node.clone(),

@@ -43,7 +43,7 @@ impl State {
                 && node.is_active()
         });
         let was_shrunk = self.manager(node.key).is_some_and(|manager| manager.shrunk);
-        let may_run = node.departure.is_none() && node.is_healthy();
+        let may_run = node.may_run_containers();
         vec![
             (rebuilt == Some(node), "has totals that its containers do not add up to"),
             // Vcores and named resources may be over after a change of calculator; memory never.

@@ -1,13 +1,15 @@
 //! A stock AM sends only the hosts and racks whose counts have changed.
 
 use std::collections::BTreeMap;
+use std::net::Ipv6Addr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::admit::check_place;
 use crate::command::Allocation;
-use crate::model::{App, AskKey, Place};
+use crate::model::{Ask, Place};
 use crate::request::AskRequest;
-use crate::{Name, State};
+use crate::{ContainerId, Name, State};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AskEdit {
@@ -16,35 +18,72 @@ pub struct AskEdit {
     pub places: BTreeMap<Name, Place>,
 }
 
+/// A stock AM's host or rack, spelt as nodes have it. `None` if no node could have that name.
+///
+/// Frameworks pass on whatever an input's storage calls its location, and stock takes any text.
+pub fn place_named(hint: &str) -> Option<Name> {
+    match hint.parse::<Ipv6Addr>() {
+        Ok(_) => check_place(&format!("[{hint}]")).ok(),
+        Err(_) => check_place(hint).ok(),
+    }
+}
+
 impl State {
     /// Turns edits into whole asks, from the attempt's present ones.
     pub fn complete_asks(&self, call: &Allocation<AskEdit>) -> Allocation<AskRequest> {
-        let app = self.live_attempt(call.attempt).ok();
-        let asks = call.asks.iter().filter_map(|(key, edit)| {
-            let present = app.and_then(|app| self.present_ask(app, *key));
-            let mut places = present.as_ref().map(|ask| ask.places.clone()).unwrap_or_default();
-            places.extend(edit.places.iter().map(|(name, place)| (spelt_as_kept(name), *place)));
-            Some((*key, AskRequest { places, ..edit.anywhere.clone().or(present)? }))
+        let turn = self.turn_of(call.attempt, call.response_id).ok();
+        let Some((app, is_repeat)) = turn.filter(|_| !call.asks.is_empty()) else {
+            return call.with_asks(Vec::new());
+        };
+        let unseen = app.unseen_grants(is_repeat);
+        let asks = call.asks.iter().map(|(key, edit)| {
+            let unseen = unseen.get(key).map_or(&[][..], Vec::as_slice);
+            let present = app.attempt.asks.get(key).map(|ask| self.as_believed(ask, unseen));
+            (*key, edit.applied_to(present.unwrap_or_default()))
         });
         call.with_asks(asks.collect())
     }
 
-    /// The ask as its AM believes it to be, not yet knowing of its latest grants.
-    fn present_ask(&self, app: &App, key: AskKey) -> Option<AskRequest> {
-        let ask = app.attempt.asks.get(&key)?;
-        let undelivered =
-            app.attempt.mailbox.granted.iter().filter_map(|id| app.containers.get(id));
-        Some(AskRequest {
-            size: self.settings().resource_types.name(ask.size),
-            label: Some(ask.label.clone()),
-            count: ask.count
-                + undelivered.filter(|container| container.key() == key).count() as u32,
-            strict: ask.strict,
-            places: ask.places.clone(),
-        })
+    /// The ask as its AM believes it to be, not yet knowing of the `unseen` grants.
+    fn as_believed(&self, ask: &Ask, unseen: &[ContainerId]) -> AskRequest {
+        let mut ask = ask.clone();
+        for container in unseen.iter().filter_map(|id| self.container(*id)) {
+            // Below level 3, `apply` takes a crossing grant off the count alone.
+            match self.node(container.node).filter(|_| self.level() >= 3) {
+                Some(node) => ask.give_back(node, container.locality),
+                None => ask.count += 1,
+            }
+        }
+        let Ask { size, label, count, strict, places } = ask;
+        let size = self.settings().resource_types.name(size);
+        AskRequest { size, label: Some(label), count, strict, places }
     }
 }
 
-fn spelt_as_kept(place: &Name) -> Name {
-    crate::admit::check_place(place).unwrap_or_else(|_| place.clone())
+impl AskEdit {
+    /// As in stock, places outlast a count that grants bring to zero, but not a withdrawal.
+    fn applied_to(&self, mut ask: AskRequest) -> AskRequest {
+        let edited = self.places.iter();
+        ask.places.extend(edited.filter_map(|(name, place)| Some((place_named(name)?, *place))));
+        match self.anywhere.clone() {
+            Some(withdrawal) if withdrawal.count == 0 => withdrawal,
+            Some(anywhere) => AskRequest { places: ask.places, ..anywhere },
+            None => ask,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hint_is_spelt_as_nodes_are_or_else_names_nothing() {
+        for (hint, name) in [("N1", "n1"), ("/Rack 1", "/Rack 1"), ("FE80::1", "[fe80::1]")] {
+            assert_eq!(place_named(hint), Some(name.into()));
+        }
+        for hint in ["", "n1:9866", "*", "a b", "/\n", &"n".repeat(256)] {
+            assert_eq!(place_named(hint), None, "{hint}");
+        }
+    }
 }

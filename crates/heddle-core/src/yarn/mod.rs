@@ -4,6 +4,7 @@
 mod asks;
 mod keys;
 mod logs;
+mod turns;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -11,12 +12,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 pub use crate::protocol::node_managers::{NodeManagerHeartbeat, NodeManagerReply};
-pub use asks::AskEdit;
+pub use asks::{AskEdit, place_named};
 pub use keys::{KeyKind, Keyring, MasterKey};
 pub(crate) use logs::Aggregation;
 pub use logs::{LogNews, LogStatus};
+pub(crate) use turns::{ResponseId, Turn};
 
 use crate::config::Acl;
+use crate::format::Since;
 use crate::model::{Exit, NodeKey, NodeSpec};
 use crate::{
     AppId, Attributes, ContainerId, Name, NodeId, NodeTarget, Refusal, State, Table, bounds,
@@ -70,8 +73,9 @@ pub struct NodeManager {
     pub(crate) shrunk: bool,
     /// The finished applications whose files the NodeManager has yet to remove, oldest first.
     pub(crate) cleanup: VecDeque<AppId>,
-    /// The clean-ups acknowledged since the registration, which is also the next response id.
+    /// How many clean-ups the NodeManager has acknowledged.
     pub(crate) cleaned: u32,
+    pub(crate) turn: Since<3, Turn>,
 }
 
 /// A NodeManager's registration. Unlike an agent, it may bring running containers with it.

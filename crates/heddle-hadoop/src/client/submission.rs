@@ -59,7 +59,9 @@ fn master_ask(context: &pb::ApplicationSubmissionContextProto) -> Result<AskRequ
         asks::add(&mut edit, request)?;
     }
     let anywhere = edit.anywhere.ok_or_else(|| Refusal::invalid("no AM request is for '*'"))?;
-    Ok(AskRequest { places: edit.places, ..anywhere })
+    // An AM's empty label is no label, though a task's names the default partition.
+    let label = anywhere.label.filter(|label| !label.is_unlabelled());
+    Ok(AskRequest { places: edit.places, label, ..anywhere })
 }
 
 fn launch_bytes(launch: &pb::ContainerLaunchContextProto) -> Result<Bytes, Refusal> {

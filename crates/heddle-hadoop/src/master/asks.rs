@@ -6,7 +6,7 @@ use heddle_core::Refusal;
 use heddle_core::bounds::quote;
 use heddle_core::model::{AskKey, Place, is_rack};
 use heddle_core::request::AskRequest;
-use heddle_core::yarn::AskEdit;
+use heddle_core::yarn::{AskEdit, place_named};
 use heddle_yarn_proto as pb;
 
 use crate::decode;
@@ -48,7 +48,8 @@ pub(crate) fn add(edit: &mut AskEdit, request: &pb::ResourceRequestProto) -> Res
         });
     } else if request.node_label_expression().trim().is_empty() {
         // There is nothing nearer than a host to hold out for.
-        edit.places.insert(place.into(), Place { count, strict: strict && is_rack(place) });
+        let wanted = Place { count, strict: strict && is_rack(place) };
+        edit.places.extend(place_named(place).map(|name| (name, wanted)));
     } else {
         return Err(Refusal::label(format!(
             "the request for {} has a label, which belongs on the request for '*'",

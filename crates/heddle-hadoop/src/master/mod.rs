@@ -6,7 +6,7 @@ mod replies;
 use heddle_core::command::Allocation;
 use heddle_core::model::{AppState, FinalStatus};
 use heddle_core::request::Request;
-use heddle_core::yarn::AskEdit;
+use heddle_core::yarn::{AskEdit, place_named};
 use heddle_core::{AttemptId, NodeId, Refusal, RefusalKind};
 use heddle_ipc::Exception;
 use heddle_rm::views::AppView;
@@ -30,10 +30,13 @@ impl Door {
         }
         let (actor, attempt) = (token.actor(), token.attempt);
         // The address comes first, since a MapReduce client connects as soon as it sees the
-        // application running.
-        let port = request.rpc_port().try_into().unwrap_or(0);
-        let rpc = Some(NodeId { host: request.host().into(), port });
-        self.write(&actor, Request::DescribeMaster { attempt, rpc, tracking_url: None }).await?;
+        // application running. As in stock, it is the first registration's.
+        if !self.is_in(attempt, AppState::Running).await? {
+            let port = request.rpc_port().try_into().unwrap_or(0);
+            let rpc = Some(NodeId { host: request.host().into(), port });
+            self.write(&actor, Request::DescribeMaster { attempt, rpc, tracking_url: None })
+                .await?;
+        }
 
         let reply = self.service.register_master(&actor, attempt, request.tracking_url().into());
         let reply = reply.await.map_err(exception::about_asks)?;
@@ -49,6 +52,11 @@ impl Door {
         let (actor, attempt) = (token.actor(), token.attempt);
         if !request.scheduling_requests.is_empty() {
             return Err(exception::not_supported("placement by constraints"));
+        }
+        let mut blacklisted =
+            request.blacklist_request.iter().flat_map(|it| &it.blacklist_additions);
+        if blacklisted.any(|place| place == asks::ANYWHERE) {
+            return Err(Class::InvalidResourceBlacklistRequest.with("'*' cannot be blacklisted"));
         }
         let call = allocation(attempt, &request).map_err(exception::about_asks)?;
         let reply = match self.service.allocate_by_edits(&actor, call).await {
@@ -140,11 +148,12 @@ fn allocation(
 ) -> Result<Allocation<AskEdit>, Refusal> {
     let blacklist = request.blacklist_request.clone().unwrap_or_default();
     let releases = request.release.iter().map(|id| decode::container(&Some(*id)));
+    let places = |hints: &[String]| hints.iter().filter_map(|hint| place_named(hint)).collect();
     Ok(Allocation {
         asks: asks::edits(&request.ask)?.into_iter().collect(),
         releases: releases.collect::<Result<_, _>>()?,
-        blacklist_add: blacklist.blacklist_additions.into_iter().map(Into::into).collect(),
-        blacklist_remove: blacklist.blacklist_removals.into_iter().map(Into::into).collect(),
+        blacklist_add: places(&blacklist.blacklist_additions),
+        blacklist_remove: places(&blacklist.blacklist_removals),
         // The cast takes NaN to zero.
         progress_percent: (request.progress().clamp(0.0, 1.0) * 100.0) as u8,
         ..Allocation::poll(attempt, decode::count(request.response_id(), "a response id")?)

@@ -103,8 +103,16 @@ impl Service {
         self.find(actor, Action::RunAttempt(attempt), |state, _| {
             let app = state.live_attempt(attempt)?;
             // A replica that is behind may have the attempt, but not yet its node.
-            state.container(grant.id).ok_or_else(|| Refusal::fenced("its container has ended"))?;
-            MasterView::of(state, app, std::slice::from_ref(grant), &[], self.now_ms())
+            let container = state.container(grant.id);
+            let container = container.ok_or_else(|| Refusal::fenced("its container has ended"))?;
+            let mut view =
+                MasterView::of(state, app, std::slice::from_ref(grant), &[], self.now_ms())?;
+            // A NodeManager knows a second start by its token's expiry, so every try must have the
+            // same. A container outlives that token only if a new leader has restarted its clock.
+            if container.granted_ms.saturating_add(view.container_expiry_ms) > view.now_ms {
+                view.now_ms = container.granted_ms;
+            }
+            Ok(view)
         })
         .await
     }

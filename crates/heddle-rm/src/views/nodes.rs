@@ -23,11 +23,12 @@ pub struct NodeAddress {
 }
 
 impl NodeAddress {
-    /// Of a node that has left, only the id is remembered.
     pub(crate) fn of(state: &State, node: &NodeId) -> Self {
-        let manager = state.node_named(node).and_then(|node| state.manager(node.key));
+        let known = state.node_named(node);
+        let manager = known.and_then(|node| state.manager(node.key));
+        let spelling = manager.map(|manager| &manager.host).or_else(|| known?.departed_as.as_ref());
         Self {
-            host: manager.map_or(&node.host, |manager| &manager.host).clone(),
+            host: spelling.unwrap_or(&node.host).clone(),
             port: node.port,
             http_port: manager.map_or(0, |manager| manager.http_port),
         }

@@ -13,7 +13,7 @@ use heddle_config::{Finding, Live};
 use heddle_core::command::{Command, Entry, Founding, Outcome, Proposal};
 use heddle_core::config::{Config, Source};
 use heddle_core::format::NEWEST_LEVEL;
-use heddle_core::model::NodeKey;
+use heddle_core::model::{NodeKey, Policy};
 use heddle_core::request::Request;
 use heddle_core::{
     AppId, Changes, ContainerId, LivenessMonitor, Planner, Refusal, RefusalKind, State,
@@ -96,7 +96,8 @@ impl Simulation {
             masters_with_news: BTreeSet::new(),
         };
         let founding = Founding { config, labels: vec![], mappings: vec![], rules: vec![] };
-        simulation.write(vec![Command::Found(Box::new(founding)).into()]);
+        let policy = Command::SetPolicy(Policy::current().into());
+        simulation.write(vec![Command::Found(Box::new(founding)).into(), policy.into()]);
         simulation
     }
 

@@ -103,6 +103,17 @@ fn an_unhealthy_node_loses_its_containers_until_it_recovers() {
 }
 
 #[test]
+fn a_draining_node_keeps_its_containers_while_unhealthy_unless_it_is_recommissioned() {
+    let (mut c, app) = one_task("");
+    c.drain("n1", None);
+    c.report_health(&id("n1"), "disk full").unwrap();
+    c.run();
+    assert_eq!((c.count(app), c.state_of("n1")), (1, NodeState::Decommissioning));
+    c.send(Request::Recommission(vec!["n1".parse().unwrap()]));
+    assert_eq!((exits_heard(&c, app), c.state_of("n1")), (vec![-100], NodeState::Unhealthy));
+}
+
+#[test]
 fn a_new_leader_gives_a_silent_node_its_whole_expiry_again() {
     let (mut c, app) = one_task("yarn.nm.liveness-monitor.expiry-interval-ms=10000");
     c.crash_node(&id("n1")).unwrap();

@@ -174,11 +174,15 @@ fn the_least_important_application_loses_first() {
 
 #[test]
 fn ams_go_last_and_do_not_use_up_an_attempt() {
-    let mut c = cluster("rm.am.max-attempts=1; root.b.maximum-am-resource-percent=2");
+    let mut c = cluster("rm.am.max-attempts=2; root.b.maximum-am-resource-percent=2");
     c.add(node("n1", 8));
     let old = c.managed("bob", "b", am(3));
     c.ask(old, 1, tasks(2, 1));
     let new = c.managed("bob", "b", am(3));
+    // This leaves it one attempt.
+    let (first_master, _) = c.app(new).attempt.record.master.clone().unwrap();
+    c.exit(first_master, 1).unwrap();
+    c.run();
     let starved = c.job("ann", "a", tasks(2, 1));
     c.settle().unwrap();
     assert_eq!((c.count(old), c.app(new).state()), (0, AppState::Running));

@@ -107,7 +107,8 @@ async fn visit(
     let upstream = Upstream::new(id, &app.tracking_url).map_err(failed(StatusCode::BAD_GATEWAY))?;
     let target = upstream.page(path, request.uri().query());
     let target = target.map_err(failed(StatusCode::BAD_REQUEST))?;
-    let redirect = Redirect::temporary(&target.to_string()).into_response();
+    let redirect =
+        Redirect::temporary(&upstream.location(path, request.uri().query())).into_response();
     if app.has_ended() {
         return Ok(redirect);
     }

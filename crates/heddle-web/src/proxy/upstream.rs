@@ -1,6 +1,6 @@
 //! Addresses on either side of the proxy.
 
-use axum::http::Uri;
+use axum::http::{HeaderValue, Uri};
 use heddle_core::AppId;
 use heddle_core::bounds::quote;
 
@@ -11,19 +11,29 @@ pub(super) struct Upstream {
     base: String,
     /// The path at which visitors see `base`.
     public_base: String,
+    /// The URL's path as it was given.
+    path: String,
+    query: Option<String>,
+    /// Empty, or starts with `#`. Only a browser needs it.
+    fragment: String,
 }
 
 impl Upstream {
     pub(super) fn new(app: AppId, url: &str) -> Result<Self, String> {
         let whole = if url.contains("://") { url.into() } else { format!("http://{url}") };
         let unusable = || format!("{app} gave {} as its URL, which is not one", quote(url));
-        let uri: Uri = whole.parse().map_err(|_| unusable())?;
+        let (address, fragment) = whole.split_at(whole.find('#').unwrap_or(whole.len()));
+        let uri: Uri = address.parse().map_err(|_| unusable())?;
+        HeaderValue::try_from(fragment).map_err(|_| unusable())?;
         let scheme = uri.scheme_str().filter(|scheme| ["http", "https"].contains(scheme));
         let (scheme, authority) = scheme.zip(uri.authority()).ok_or_else(unusable)?;
         Ok(Self {
             origin: format!("{scheme}://{authority}"),
             base: uri.path().trim_end_matches('/').into(),
             public_base: format!("/proxy/{app}"),
+            path: uri.path().into(),
+            query: uri.query().map(Into::into),
+            fragment: fragment.into(),
         })
     }
 
@@ -32,16 +42,34 @@ impl Upstream {
         &self.origin
     }
 
-    /// `path` is empty or starts with a slash, and is still percent-encoded.
+    /// What the proxy fetches. `path` is empty or starts with a slash, and is still percent-encoded.
     pub(super) fn page(&self, path: &str, query: Option<&str>) -> Result<Uri, String> {
         let plain = path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/");
         // Java servers ignore whatever follows a semicolon in a segment.
         if plain.split('/').any(|segment| segment.split(';').next() == Some("..")) {
             return Err("a path may not leave the application's own pages".into());
         }
-        let query = query.map(|query| format!("?{query}")).unwrap_or_default();
-        let page = format!("{}{}{path}{query}", self.origin, self.base).parse();
+        // A URL with a query names one page. Any other gains the visitor's slash, or an AM that
+        // redirects to add one would send the visitor round in circles.
+        let page = self.url(path, query, self.query.is_some()).parse();
         page.map_err(|_| "the path is too long".into())
+    }
+
+    /// Where to send a visitor who is to get a page directly. [`Self::page`] has checked the path.
+    pub(super) fn location(&self, path: &str, query: Option<&str>) -> String {
+        self.url(path, query, true) + &self.fragment
+    }
+
+    /// `exact` gives the front page the registered path, whether or not that ends in a slash.
+    fn url(&self, path: &str, query: Option<&str>, exact: bool) -> String {
+        let mut url = match path {
+            "" | "/" if exact => format!("{}{}", self.origin, self.path),
+            _ => format!("{}{}{path}", self.origin, self.base),
+        };
+        for (query, separator) in self.query.as_deref().into_iter().chain(query).zip(["?", "&"]) {
+            url.extend([separator, query]);
+        }
+        url
     }
 
     /// Where a redirect to one of the AM's own pages must send the visitor instead.
@@ -76,6 +104,17 @@ mod tests {
         }
         assert!(upstream("file:///etc/passwd").is_err());
         assert!(upstream("not a url").is_err());
+    }
+
+    #[test]
+    fn the_registered_query_and_fragment_are_kept() {
+        let upstream = upstream("ui:9999/tez/index.html?user=ann#/tez-app/1").unwrap();
+        assert_eq!(upstream.page("/", None).unwrap(), "http://ui:9999/tez/index.html?user=ann");
+        assert_eq!(
+            upstream.location("/more", Some("a=1")),
+            "http://ui:9999/tez/index.html/more?user=ann&a=1#/tez-app/1"
+        );
+        assert!(super::tests::upstream("http://am/#\r\nSet-Cookie: a").is_err());
     }
 
     #[test]

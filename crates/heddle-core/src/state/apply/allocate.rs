@@ -5,8 +5,8 @@ use std::mem::{replace, take};
 
 use super::asks::check_bounds;
 use crate::command::Allocation;
-use crate::model::{AppState, Ask, Delivery, Exit, FinalStatus, Mailbox, exit_status};
-use crate::{AppId, AttemptId, NodeId, Refusal, State, bounds};
+use crate::model::{App, AppState, Ask, AskKey, Delivery, Exit, FinalStatus, Mailbox, exit_status};
+use crate::{AppId, AttemptId, ContainerId, NodeId, Refusal, State, bounds};
 
 impl State {
     pub(super) fn register_master(
@@ -17,14 +17,31 @@ impl State {
         if self.live_attempt(attempt)?.awaits_master() {
             return Err(Refusal::conflict(format!("{attempt} has no AM container yet")));
         }
-        let so_far = self.stored.node_updates_so_far;
+        let (level, so_far) = (self.level(), self.stored.node_updates_so_far);
         let Some(app) = self.stored.apps.get_mut(&attempt.app) else { return Ok(()) };
         if !app.attempt.record.registered {
             app.attempt.record.registered = true;
             app.attempt.tracking_url = tracking_url;
             app.attempt.mailbox.last.node_updates = so_far..so_far;
+            self.mark_master_running(attempt.app);
+        } else if level >= 3 && app.is_resumable() {
+            *app.attempt.mailbox.resumed_at = app.attempt.mailbox.response_id;
         }
         Ok(())
+    }
+
+    /// An AM that has registered has started, so it must never be started again, even if its
+    /// NodeManager restarts before it has reported the container.
+    fn mark_master_running(&mut self, id: AppId) {
+        let master = self.live_app(id).and_then(|app| app.attempt.record.master.as_ref());
+        if let Some(&(container, _)) = master
+            && let Some(node) = self.container(container).map(|container| container.node)
+            && self.level() >= 3
+            && self.manager(node).is_some()
+        {
+            self.mark_running(container, node);
+            self.begin_turn(node);
+        }
     }
 
     pub(super) fn describe_master(
@@ -86,8 +103,11 @@ impl State {
             take(&mut mailbox.granted).into_iter().skip(most.grants_per_delivery).collect();
         mailbox.warnings_changed = false;
         mailbox.response_id = Mailbox::id_after(mailbox.response_id);
+        if mailbox.response_id == 0 {
+            *mailbox.resumed_at = 0;
+        }
         if mailbox.granted.is_empty() {
-            app.attempt.asks.retain(|_, ask| ask.count > 0);
+            forget_satisfied_asks(app, most.dormant_asks_per_attempt);
         }
     }
 
@@ -103,21 +123,11 @@ impl State {
         }
 
         // The AM counted its wants before it could know of these grants, which meet some of them.
-        let mut crossing = BTreeMap::<_, u32>::new();
-        if !call.asks.is_empty() {
-            let unseen = attempt.mailbox.last.granted.iter().map(|grant| &grant.id);
-            for container in unseen.chain(&attempt.mailbox.granted) {
-                if let Some(container) = app.containers.get(container) {
-                    *crossing
-                        .entry((container.key(), container.size(), container.terms.label))
-                        .or_default() += 1;
-                }
-            }
-        }
+        let crossing = if call.asks.is_empty() { BTreeMap::new() } else { app.unseen_grants(true) };
         for (key, mut ask) in call.asks {
-            let label = self.live_app(id).and_then(|app| app.label_index(&ask.label));
-            let met = crossing.get(&(key, ask.size, label)).copied().unwrap_or(0);
-            ask.count = ask.count.saturating_sub(met);
+            for container in crossing.get(&key).into_iter().flatten() {
+                self.count_against(&mut ask, *container);
+            }
             self.set_ask(id, key, Some(ask));
         }
 
@@ -129,6 +139,25 @@ impl State {
                 let diagnostics = self.wording().container_released.text();
                 self.abort_container(Exit { container, status: exit_status::ABORTED, diagnostics });
             }
+        }
+    }
+
+    /// Counts a container as granted for `ask`, if that ask could have been given it.
+    fn count_against(&self, ask: &mut Ask, id: ContainerId) {
+        let Some((app, container)) = self.live_app(id.app()).zip(self.container(id)) else {
+            return;
+        };
+        if (container.size(), container.terms.label) != (ask.size, app.label_index(&ask.label)) {
+            return;
+        }
+        if self.level() < 3 {
+            ask.count = ask.count.saturating_sub(1);
+        } else if let Some(node) = self.node(container.node)
+            && let Some(locality) = ask.locality(node)
+            && ask.count > 0
+            && !node.is_in(&app.attempt.blacklist)
+        {
+            ask.take(node, locality);
         }
     }
 
@@ -147,4 +176,17 @@ impl State {
         }
         Ok(())
     }
+}
+
+/// Leaves up to `most_dormant` of a stock AM's that still name places. Request ids tend to rise,
+/// so those with the highest keys stay.
+fn forget_satisfied_asks(app: &mut App, most_dormant: usize) {
+    let is_stock = app.spec.yarn.is_some();
+    let is_dormant =
+        |ask: &Ask| is_stock && ask.count == 0 && ask.places.values().any(|place| place.count > 0);
+    let dormant = app.attempt.asks.iter().rev().filter(|(_, ask)| is_dormant(ask));
+    let lowest: Option<AskKey> = dormant.take(most_dormant).map(|(key, _)| *key).last();
+    app.attempt.asks.retain(|key, ask| {
+        ask.count > 0 || (is_dormant(ask) && lowest.is_some_and(|lowest| *key >= lowest))
+    });
 }

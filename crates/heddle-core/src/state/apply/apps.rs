@@ -136,7 +136,8 @@ impl State {
         if !retries.blameless_exits.contains(status) {
             app.am_blacklist.insert(node.host);
         }
-        let counts = !retries.uncounted_exits.contains(status);
+        let counts = !retries.uncounted_exits.contains(status)
+            || (retries.single_attempt_is_final && app.spec.max_attempts == 1);
         self.fail_attempt(container.attempt, why, counts);
     }
 

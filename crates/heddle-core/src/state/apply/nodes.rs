@@ -2,6 +2,7 @@
 
 use super::push_bounded;
 use crate::command::NodeReport;
+use crate::format::Since;
 use crate::model::{
     Departure, Drain, Exit, Node, NodeContainers, NodeKey, NodeSpec, NodeState, exit_status,
 };
@@ -43,6 +44,7 @@ impl State {
             drain,
             departure: None,
             reservation: None,
+            departed_as: Since::default(),
             used: Resources::ZERO,
             containers: NodeContainers::default(),
         };
@@ -62,6 +64,7 @@ impl State {
         if self.node(key).is_none_or(|node| node.departure.is_some()) {
             return;
         }
+        self.begin_turn(key);
         for id in report.started {
             self.mark_running(id, key);
         }
@@ -77,8 +80,8 @@ impl State {
             self.settle_label(key);
         }
         if let Some(health_report) = report.health_report {
-            if !health_report.is_empty() {
-                self.write_off(key, &self.wording().node_unhealthy.fill(&[&health_report]));
+            if self.level() < 3 || self.node(key).is_some_and(|node| node.drain.is_none()) {
+                self.write_off_if_unhealthy(key, &health_report);
             }
             self.edit_node(key, |node| node.spec.health_report = health_report);
         }
@@ -107,6 +110,8 @@ impl State {
 
     pub(super) fn recommission(&mut self, targets: &[NodeTarget]) -> Result<(), Refusal> {
         for key in self.keys_at(targets)? {
+            let health_report = self.node(key).map(|node| node.spec.health_report.clone());
+            self.write_off_if_unhealthy(key, &health_report.unwrap_or_default());
             self.edit_node(key, |node| {
                 node.drain = None;
                 if node.departure == Some(Departure::Decommissioned) {
@@ -133,8 +138,11 @@ impl State {
             return;
         }
         self.write_off(key, why);
-        self.edit_node(key, |node| node.departure = Some(departure));
-        self.stored.yarn.managers.remove(&key);
+        let manager = self.stored.yarn.managers.remove(&key).filter(|_| self.level() >= 3);
+        self.edit_node(key, |node| {
+            node.departure = Some(departure);
+            *node.departed_as = manager.map(|manager| manager.host).or(node.departed_as.take());
+        });
         self.changes.orders.insert(key);
         if !had_left {
             let kept = self.policy().bounds.departed_nodes;
@@ -149,6 +157,12 @@ impl State {
         if let Some(node) = self.stored.nodes.remove(&key) {
             self.accounting.account_node(&node, Sign::Minus);
             self.node_keys.remove(node.id());
+        }
+    }
+
+    fn write_off_if_unhealthy(&mut self, key: NodeKey, health_report: &str) {
+        if !health_report.is_empty() {
+            self.write_off(key, &self.wording().node_unhealthy.fill(&[&health_report]));
         }
     }
 

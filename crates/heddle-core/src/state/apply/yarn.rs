@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::command::NodeReport;
 use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
-use crate::yarn::{HostLists, NodeManager, NodeManagerSpec, YarnCommand};
+use crate::yarn::{HostLists, NodeManagerSpec, Turn, YarnCommand};
 use crate::{AppId, ContainerId, NamedResources, NodeId, NodeTarget, Refusal, State, Stored};
 
 impl State {
@@ -15,8 +15,8 @@ impl State {
             YarnCommand::RegisterNodeManager(spec) => self.register_manager(*spec)?,
             YarnCommand::ReportNodeManager { node, cleaned, attributes } => {
                 if let Some(manager) = self.stored.yarn.managers.get_mut(&node) {
-                    let count = manager.acknowledged_by(cleaned);
-                    manager.cleaned = manager.response_id_after(count);
+                    let count = manager.clean_ups_until(cleaned);
+                    manager.cleaned = manager.cleaned_after(count);
                     manager.cleanup.drain(..count);
                 }
                 if let Some(attributes) = attributes {
@@ -78,9 +78,14 @@ impl State {
             }
         };
 
-        let manager = self.stored.yarn.managers.entry(key).or_default();
-        *manager =
-            NodeManager { host, http_port, shrunk: manager.shrunk, ..NodeManager::default() };
+        let Stored { level, serial, yarn, .. } = &mut self.stored;
+        let manager = yarn.managers.entry(key).or_default();
+        (manager.host, manager.http_port) = (host, http_port);
+        if *level < 3 {
+            (manager.cleanup, manager.cleaned) = Default::default();
+        } else if *manager.turn == Turn::default() {
+            *manager.turn = Turn::first(*serial);
+        }
         for app in apps {
             if !self.note_visit(app, key) {
                 self.order_cleanup(app, [key]);
@@ -103,12 +108,10 @@ impl State {
             health_report: None,
             reported_label: None,
         });
-        let containers = self.node(key).into_iter().flat_map(|node| node.containers.sorted());
-        let containers = containers.filter(|id| !running.contains(id));
-        let was_running = |id: &_| self.container(*id).is_some_and(|c| c.phase == Phase::Running);
-        for container in containers.filter(was_running).collect::<Vec<_>>() {
-            let diagnostics = self.wording().container_lost_in_restart.fill(&[&spec.id]);
-            self.end_container(Exit { container, status: exit_status::ABORTED, diagnostics });
+        // A registration does not show when it was made, so from level 3 on the heartbeats that
+        // follow it find what is missing.
+        if self.level() < 3 {
+            self.end_all_but(&running, key, &spec.id);
         }
         self.edit_node(key, |node| {
             node.spec.attributes = spec.attributes;
@@ -116,6 +119,25 @@ impl State {
         });
         self.settle_label(key);
         self.resize(key, spec.capacity);
+    }
+
+    fn end_all_but(&mut self, running: &BTreeSet<ContainerId>, key: NodeKey, node: &NodeId) {
+        let containers = self.node(key).into_iter().flat_map(|node| node.containers.sorted());
+        let containers = containers.filter(|id| !running.contains(id));
+        let was_running = |id: &_| self.container(*id).is_some_and(|c| c.phase == Phase::Running);
+        for container in containers.filter(was_running).collect::<Vec<_>>() {
+            let diagnostics = self.wording().container_lost_in_restart.fill(&[node]);
+            self.end_container(Exit { container, status: exit_status::ABORTED, diagnostics });
+        }
+    }
+
+    /// Outdates every heartbeat that a NodeManager has made so far.
+    pub(super) fn begin_turn(&mut self, node: NodeKey) {
+        if self.level() >= 3
+            && let Some(manager) = self.stored.yarn.managers.get_mut(&node)
+        {
+            *manager.turn = manager.turn.next();
+        }
     }
 
     pub(super) fn resize_nodes(
