@@ -100,7 +100,9 @@ pub(crate) fn container_token(
         log_aggregation_context: master.log_context.clone().and_then(|it| Message::decode(it).ok()),
         node_label_expression: Some(grant.partition.as_str().into()),
         container_type: Some(kind.into()),
-        execution_type: Some(pb::ExecutionTypeProto::Guaranteed.into()),
+        // Every release reads none as guaranteed. Hadoop 2.8 lacks this field but has the next, so it
+        // would encode the two in another order, and the password would not match.
+        execution_type: None,
         version: Some(0),
         allocation_request_id: Some(grant.key.request_id),
         allocation_tags: Vec::new(),

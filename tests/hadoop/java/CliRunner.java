@@ -7,6 +7,7 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.util.Arrays;
 import java.util.Base64;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.util.GenericOptionsParser;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
@@ -17,7 +18,6 @@ import org.apache.hadoop.yarn.client.cli.QueueCLI;
 import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
 import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
-import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -26,18 +26,21 @@ import org.slf4j.LoggerFactory;
  *
  * <p>A line of input is a command's words, with tabs between. The answer is a line with its exit
  * status and, in Base64, what it printed.
+ *
+ * <p>It must compile with every release in releases.txt, so it is in Java 8, and finds by name the
+ * classes that some lack.
  */
 public class CliRunner {
   // Made first, so that logging keeps the real stderr.
   private static final Logger LOG = LoggerFactory.getLogger(CliRunner.class);
 
   public static void main(String[] unused) throws Exception {
-    var commands = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+    BufferedReader commands = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     PrintStream answers = System.out;
     for (String line; (line = commands.readLine()) != null; ) {
       LOG.info("yarn {}", line);
-      var printed = new ByteArrayOutputStream();
-      System.setOut(new PrintStream(printed, true, UTF_8));
+      ByteArrayOutputStream printed = new ByteArrayOutputStream();
+      System.setOut(new PrintStream(printed, true, UTF_8.name()));
       System.setErr(System.out);
       // For --forcemanual, which asks whether to go on.
       System.setIn(new ByteArrayInputStream("y\n".getBytes(UTF_8)));
@@ -52,29 +55,18 @@ public class CliRunner {
   }
 
   private static int run(String[] words) throws Exception {
-    var conf = new YarnConfiguration();
+    Configuration conf = new YarnConfiguration();
     String[] rest = Arrays.copyOfRange(words, 1, words.length);
     String[] args = new GenericOptionsParser(conf, rest).getRemainingArgs();
-    Tool tool =
-        switch (words[0]) {
-          case "rmadmin" -> new RMAdminCLI();
-          case "logs" -> {
-            WebServiceClient.initialize(conf);
-            yield new LogsCLI();
-          }
-          case "node" -> new NodeCLI();
-          case "cluster" -> new ClusterCLI();
-          case "queue" -> new QueueCLI();
-          case "application", "applicationattempt", "container" -> {
-            args = withFirst(words[0], args);
-            yield new ApplicationCLI();
-          }
-          default -> throw new IllegalArgumentException("no such command: " + words[0]);
-        };
+    Tool tool = tool(words[0], conf);
+    if (tool instanceof ApplicationCLI) {
+      args = withFirst(words[0], args);
+    }
     tool.setConf(conf);
-    if (!(tool instanceof YarnCLI cli)) {
+    if (!(tool instanceof YarnCLI)) {
       return tool.run(args);
     }
+    YarnCLI cli = (YarnCLI) tool;
     cli.setSysOutPrintStream(System.out);
     cli.setSysErrPrintStream(System.err);
     try {
@@ -82,6 +74,37 @@ public class CliRunner {
     } finally {
       cli.stop();
     }
+  }
+
+  private static Tool tool(String command, Configuration conf) throws Exception {
+    switch (command) {
+      case "rmadmin":
+        return new RMAdminCLI();
+      case "logs":
+        Class.forName("org.apache.hadoop.yarn.webapp.util.WebServiceClient")
+            .getMethod("initialize", Configuration.class)
+            .invoke(null, conf);
+        return new LogsCLI();
+      case "node":
+        return new NodeCLI();
+      case "nodeattributes":
+        return named("NodeAttributesCLI");
+      case "cluster":
+        return new ClusterCLI();
+      case "queue":
+        return new QueueCLI();
+      case "application":
+      case "applicationattempt":
+      case "container":
+        return new ApplicationCLI();
+      default:
+        throw new IllegalArgumentException("no such command: " + command);
+    }
+  }
+
+  private static Tool named(String name) throws Exception {
+    Class<?> tool = Class.forName("org.apache.hadoop.yarn.client.cli." + name);
+    return (Tool) tool.getConstructor().newInstance();
   }
 
   private static String[] withFirst(String first, String[] rest) {

@@ -31,7 +31,14 @@ class Result:
 
 
 class Yarn:
-    def __init__(self, root: Path, conf: Path, env: Mapping[str, str] | None = None):
+    def __init__(
+        self,
+        root: Path,
+        conf: Path,
+        env: Mapping[str, str] | None = None,
+        release: jvm.Release = jvm.MODEL,
+    ):
+        self._release = release
         self._conf, self._log, self._env = conf, root / "cli.log", env or {}
         self._runner = self._start()
 
@@ -63,8 +70,8 @@ class Yarn:
     def _start(self) -> "subprocess.Popen[str]":
         with self._log.open("a") as log:
             return subprocess.Popen(
-                jvm.hadoop_command(self._conf, "CliRunner"),
-                env={**jvm.environment(self._conf), **self._env},
+                jvm.hadoop_command(self._conf, "CliRunner", release=self._release),
+                env={**jvm.environment(self._conf, self._release), **self._env},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -18,18 +18,21 @@ from .wait import wait_until
 
 
 class Cluster:
-    def __init__(self, root: Path, manager: Manager, cleanup: ExitStack):
+    def __init__(self, root: Path, manager: Manager, cleanup: ExitStack, release: jvm.Release):
         self.root, self.conf, self.manager = root, manager.conf, manager
         self.nodes: dict[str, Node] = {}
-        self.yarn = Yarn(root, self.conf)
+        self.release = release
+        self.yarn = Yarn(root, self.conf, release=release)
         self._cleanup = cleanup
         self._serial = itertools.count(1)
         cleanup.callback(self.yarn.stop)
 
-    def start_node(self, name: str, memory_mb: int, settings: Settings | None = None) -> Node:
+    def start_node(
+        self, name: str, memory_mb: int, settings: Settings | None = None, host: str | None = None
+    ) -> Node:
         """Does not wait for it to register."""
-        host = f"127.0.0.{10 + next(self._serial)}"
-        node = Node(self.root / name, self.conf, host, memory_mb, settings or {})
+        host = host or f"127.0.0.{10 + next(self._serial)}"
+        node = Node(self.root / name, self.conf, host, memory_mb, settings or {}, self.release)
         self._cleanup.callback(node.process.kill)
         self.nodes[name] = node
         return node
@@ -47,7 +50,7 @@ class Cluster:
         self.yarn("rmadmin", "-replaceLabelsOnNode", mappings)
 
     def node_states(self, via: str | None = None) -> dict[str, str]:
-        rows = self.yarn("node", "-list", "-all", via=via).rows(r"[\d.]+:\d+")
+        rows = self.yarn("node", "-list", "-all", via=via).rows(r"[\w.]+:\d+")
         return {node: cells[0] for node, cells in rows.items()}
 
     def await_node_state(self, node: Node, state: str) -> None:
@@ -71,7 +74,7 @@ class Cluster:
         self, argv: Sequence[object], log: Path, env: Mapping[str, str] | None = None
     ) -> Process:
         """Starts a client, which ends with the cluster at the latest."""
-        process = Process(argv, log, {**jvm.environment(self.conf), **(env or {})})
+        process = Process(argv, log, {**jvm.environment(self.conf, self.release), **(env or {})})
         self._cleanup.callback(process.kill)
         return process
 
@@ -87,22 +90,26 @@ def running_cluster(
     settings: Settings | None = None,
     kind: type[Manager] = UNDER_TEST,
     started: bool = True,
+    release: jvm.Release = jvm.MODEL,
 ) -> Iterator[Cluster]:
-    """A cluster that has no nodes yet. `settings` go into yarn-site.xml."""
+    """A cluster that has no nodes yet. `settings` go into yarn-site.xml.
+
+    Its NodeManagers and clients are of `release`, but a stock ResourceManager is always the model.
+    """
     conf = root / "conf"
     conf.mkdir()
     manager = kind(root, conf)
-    yarn_site = {**site.yarn_site(conf), **manager.settings(), **(settings or {})}
+    yarn_site = {**site.yarn_site(conf, release), **manager.settings(), **(settings or {})}
     site.write(conf / "core-site.xml", site.core_site(root))
     site.write(conf / "yarn-site.xml", yarn_site)
-    site.write(conf / "mapred-site.xml", site.mapred_site(root, conf))
+    site.write(conf / "mapred-site.xml", site.mapred_site(root, conf, release))
     site.write_queues(conf, queues)
     (conf / "excluded").touch()
     # For distributedshell's AM, which takes no options.
     shutil.copy(jvm.SUITE / "log4j.properties", conf)
     with ExitStack() as cleanup:
         cleanup.callback(manager.stop)
-        cluster = Cluster(root, manager, cleanup)
+        cluster = Cluster(root, manager, cleanup, release)
         if started:
             manager.start()
         yield cluster

@@ -101,7 +101,7 @@ class Shell(Job):
 
 
 class WordCount(Job):
-    """Hadoop's example, with one map for each input file."""
+    """Runs java/CountWords.java, with one map for each input file."""
 
     def __init__(self, cluster: Cluster, maps: int, settings: Settings):
         directory = cluster.scratch("wordcount")
@@ -112,9 +112,9 @@ class WordCount(Job):
             (directory / f"input/{number}").write_text(" ".join(words))
             self.expected.update(words)
         paths = [directory / "input", directory / "output"]
-        main = "org.apache.hadoop.examples.WordCount"
-        command = jvm.hadoop_command(cluster.conf, main, *site.options(settings), *paths)
-        super().__init__(cluster, directory, command, {site.HISTORY_ADDRESS: ""})
+        args = [*site.options(settings), *paths]
+        java, *rest = jvm.hadoop_command(cluster.conf, "CountWords", *args, release=cluster.release)
+        super().__init__(cluster, directory, [java, f"-D{site.HISTORY_ADDRESS}=", *rest])
 
     def counts(self) -> dict[str, int]:
         parts = self.directory.glob("output/part-r-*")

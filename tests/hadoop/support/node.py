@@ -13,11 +13,19 @@ REGISTERED = "Registered with ResourceManager as"
 class Node:
     """`host` is a loopback address of its own, so that it can be labelled or excluded by host."""
 
-    def __init__(self, root: Path, conf: Path, host: str, memory_mb: int, settings: Settings):
+    def __init__(
+        self,
+        root: Path,
+        conf: Path,
+        host: str,
+        memory_mb: int,
+        settings: Settings,
+        release: jvm.Release = jvm.MODEL,
+    ):
         port = free_port()
         self.host, self.id = host, f"{host}:{port}"
         self._container_logs = root / "containers"
-        environment = jvm.environment(conf)
+        environment = jvm.environment(conf, release)
         own = {
             f"{NM}hostname": host,
             f"{NM}address": self.id,
@@ -38,7 +46,8 @@ class Node:
         main = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
         # Its providers of labels and attributes read the file again, and never see its options.
         site.extend(conf / "yarn-site.xml", root / "yarn-site.xml", settings)
-        command = jvm.hadoop_command(f"{root}:{conf}", main, *site.options({**own, **settings}))
+        options = site.options({**own, **settings})
+        command = jvm.hadoop_command(f"{root}:{conf}", main, *options, release=release)
         self.process = Process(command, root / "nodemanager.log", environment)
 
     def await_registration(self) -> None:

@@ -11,7 +11,7 @@ Settings = Mapping[str, object]
 
 RM = "yarn.resourcemanager."
 NM = "yarn.nodemanager."
-HISTORY_ADDRESS = "SUITE_HISTORY_ADDRESS"
+HISTORY_ADDRESS = "suite.history-address"
 RPC_ADDRESSES = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
 
 # What the capacity-scheduler.xml of a Hadoop release sets for its one queue.
@@ -67,25 +67,27 @@ def core_site(root: Path) -> Settings:
     return {"fs.defaultFS": "file:///", "hadoop.tmp.dir": root / "tmp"}
 
 
-def yarn_site(conf: Path) -> Settings:
+def yarn_site(conf: Path, release: jvm.Release = jvm.MODEL) -> Settings:
     """Clients' retry settings are left alone, since stock's must be enough."""
     return {
         "yarn.node-labels.enabled": True,
         "yarn.scheduler.minimum-allocation-mb": 256,
-        "yarn.application.classpath": f"{jvm.HADOOP_CLASSPATH},{conf}",
+        "yarn.application.classpath": f"{release.classpath},{conf}",
         f"{RM}hostname": "127.0.0.1",
         f"{RM}nodemanagers.heartbeat-interval-ms": 250,
         f"{RM}nodes.exclude-path": conf / "excluded",
     }
 
 
-def mapred_site(root: Path, conf: Path) -> Settings:
+def mapred_site(root: Path, conf: Path, release: jvm.Release = jvm.MODEL) -> Settings:
     return {
         "mapreduce.framework.name": "yarn",
-        "mapreduce.application.classpath": f"{jvm.HADOOP_CLASSPATH},{conf}",
+        "mapreduce.application.classpath": f"{release.classpath},{conf}",
         # No history server runs. The AM needs an address to put in its report, while a client asks
-        # the ResourceManager for the outcome only if the address is empty.
-        "mapreduce.jobhistory.address": f"${{env.{HISTORY_ADDRESS}-127.0.0.1:{free_port()}}}",
+        # the ResourceManager for the outcome only if the address is empty. A system property, which
+        # outranks the file, empties it for the client alone.
+        "mapreduce.jobhistory.address": f"${{{HISTORY_ADDRESS}}}",
+        HISTORY_ADDRESS: f"127.0.0.1:{free_port()}",
         "mapreduce.jobhistory.webapp.address": f"127.0.0.1:{free_port()}",
         "mapreduce.client.completion.pollinterval": 500,
         "mapreduce.job.finish-when-all-reducers-done": True,
