@@ -13,3 +13,4 @@ mod nodes;
 mod proxy;
 mod refusals;
 mod support;
+mod web;

@@ -19,6 +19,9 @@ pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
 pub use file::FileError;
 pub use finding::Finding;
 pub use label::parse_label;
-pub use site::{Admission, HadoopSite, LABELS_FILE, NameRules, Preflight, Topology, YarnAddresses};
+pub use site::{
+    Admission, HadoopSite, LABELS_FILE, NameRules, Preflight, Published, PublishedProperty,
+    Topology, WebSettings, YarnAddresses,
+};
 pub use units::{parse_duration, parse_megabytes};
 pub use xml::{PropertyFile, read_xml};

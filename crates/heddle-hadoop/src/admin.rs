@@ -80,6 +80,12 @@ impl Door {
     /// Applies the files of the replica that was asked.
     pub(crate) async fn refresh_queues(&self, actor: &Actor, _: ()) -> Answer<()> {
         self.require_admin(actor).await?;
+        if self.site.files.web.has_mutable_queues {
+            return Err(Class::Yarn.with(
+                "the scheduler's configuration is mutable, and reading the file would undo its \
+                 changes: use `yarn schedulerconf`, whose -format does that on purpose",
+            ));
+        }
         self.configure(actor, ConfigChange::Files(self.reread(HadoopSite::source).await?)).await
     }
 

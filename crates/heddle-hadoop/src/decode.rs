@@ -45,7 +45,7 @@ pub(crate) fn node(id: &Option<pb::NodeIdProto>) -> Result<NodeId, Refusal> {
     }
 }
 
-pub(crate) fn resources(size: &Option<pb::ResourceProto>) -> Result<NamedResources, Refusal> {
+pub fn resources(size: &Option<pb::ResourceProto>) -> Result<NamedResources, Refusal> {
     let size = required(size, "resources")?;
     let mut resources = NamedResources::new(
         count(size.memory(), "an amount of memory")?,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_config::{FileError, HadoopSite, Topology};
+use heddle_config::{FileError, HadoopSite, Topology, YarnAddresses};
 use heddle_core::request::Request;
 use heddle_core::yarn::HostLists;
 use heddle_core::{AppId, AttemptId, Name, Refusal};
@@ -40,6 +40,14 @@ impl Site {
             web,
             files,
         })
+    }
+
+    pub fn files(&self) -> &HadoopSite {
+        &self.files
+    }
+
+    pub fn addresses(&self) -> &YarnAddresses {
+        self.files.addresses(&self.replica)
     }
 
     /// The user whom a caller's name stands for, by `hadoop.security.auth_to_local`.

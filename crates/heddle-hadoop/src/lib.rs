@@ -31,8 +31,11 @@ use crate::ports::Port;
 pub mod shared {
     pub use crate::client::reports::lifetime;
     pub use crate::client::submission::read as submission;
+    pub use crate::client::times::deadline;
+    pub use crate::decode::resources;
     pub use crate::encode::{OWN_ATTRIBUTE, app as app_id};
     pub use crate::tracker::HADOOP_VERSION;
+    pub use crate::users::check_proxy;
 }
 
 const READINESS_POLL: Duration = Duration::from_millis(100);

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use heddle_config::{GROUP_KEYS, PROXY_PREFIXES};
-use heddle_core::Name;
 use heddle_core::bounds::quote;
 use heddle_core::request::Request;
+use heddle_core::{Name, Refusal, RefusalKind};
 use heddle_ipc::Exception;
-use heddle_rm::{Actor, ConfigChange, Freshness};
+use heddle_rm::{Actor, ConfigChange, Error, Freshness, Service};
 use heddle_yarn_proto as pb;
 use ipnet::IpNet;
 
@@ -26,33 +26,19 @@ impl Door {
     ) -> Answer<Name> {
         let user = self.short_name(effective)?;
         if let Some(real) = real {
-            self.check_proxy(&self.short_name(real)?, &user, from).await?;
+            let allowed = check_proxy(&self.service, &self.short_name(real)?, &user, from).await;
+            allowed.map_err(|error| match error {
+                Error::Refused(why) if why.kind == RefusalKind::Denied => {
+                    Exception::new(NOT_AUTHORISED, why.message)
+                }
+                other => exception::from_error(other),
+            })?;
         }
         Ok(user)
     }
 
     fn short_name(&self, name: &str) -> Answer<Name> {
         self.site.short_name(name).map_err(|why| Exception::new(NOT_AUTHORISED, why.message))
-    }
-
-    /// Authenticates a proxy user at each call, so a rule that is withdrawn also stops connections that are open.
-    pub(crate) async fn check_proxy(
-        &self,
-        real: &str,
-        effective: &Name,
-        from: IpAddr,
-    ) -> Answer<()> {
-        let hosts = self.service.proxy_hosts(&Actor::REPLICA, real, effective).await;
-        let Some(hosts) = hosts.map_err(exception::from_error)? else {
-            let (real, effective) = (real.escape_debug(), effective.escape_debug());
-            let why = format!("User: {real} is not allowed to impersonate {effective}");
-            return Err(Exception::new(NOT_AUTHORISED, why));
-        };
-        if !is_among(&hosts, from.to_canonical()).await {
-            let why = format!("Unauthorized connection for super-user: {real} from IP {from}");
-            return Err(Exception::new(NOT_AUTHORISED, why));
-        }
-        Ok(())
     }
 
     pub(crate) async fn refresh_proxies(&self, actor: &Actor, _: ()) -> Answer<()> {
@@ -94,6 +80,22 @@ impl Door {
         let unset = keys.filter(|key| is_wanted(key) && !set.contains_key(*key)).cloned().collect();
         self.configure(actor, ConfigChange::Settings { set, unset }).await
     }
+}
+
+/// Authenticates a proxy user at each call, so a rule that is withdrawn also stops connections that are open.
+pub async fn check_proxy(
+    service: &Service,
+    real: &str,
+    effective: &str,
+    from: IpAddr,
+) -> Result<(), Error> {
+    let (shown, from) = (real.escape_debug(), from.to_canonical());
+    let why = match service.proxy_hosts(&Actor::REPLICA, real, effective).await? {
+        None => format!("User: {shown} is not allowed to impersonate {}", effective.escape_debug()),
+        Some(hosts) if is_among(&hosts, from).await => return Ok(()),
+        Some(_) => format!("Unauthorized connection for super-user: {shown} from IP {from}"),
+    };
+    Err(Refusal::denied(why).into())
 }
 
 /// Host names are tried last, since each costs a look-up.

@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use heddle_config::{Finding, Live, Report};
 use heddle_core::config::{Config, Properties, Source};
+use heddle_core::format::Needs;
 use heddle_core::{ConfigVersion, Partition, QueueChange, Refusal, State};
 use serde::{Deserialize, Serialize};
+
+use crate::QueueEdit;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ConfigChange {
@@ -21,6 +24,7 @@ pub enum ConfigChange {
     },
     /// Replaces the settings and the queue file together.
     Files(Source),
+    EditQueues(Needs<3>, QueueEdit),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,6 +72,10 @@ impl ConfigChange {
             Self::Files(files) => {
                 source.clone_from(files);
                 "Hadoop's files reread".into()
+            }
+            Self::EditQueues(_, edit) => {
+                edit.apply(&mut source)?;
+                edit.summary()
             }
         };
         Ok((source, summary))

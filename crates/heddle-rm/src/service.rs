@@ -1,6 +1,7 @@
 //! One replica's service: how it starts, runs and reports on itself.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use heddle_core::command::{Founding, Outcome};
@@ -58,6 +59,8 @@ pub struct Service {
     pub(crate) forwarder: Forwarder,
     pub(crate) groups: Arc<Groups>,
     pub(crate) agreement: Mutex<Agreement>,
+    /// Stock's `yarn.webapp.filter-entity-list-by-user`.
+    pub(crate) filters_lists: AtomicBool,
 }
 
 impl Service {
@@ -83,6 +86,7 @@ impl Service {
             forwarder,
             groups,
             agreement,
+            filters_lists: false.into(),
         }))
     }
 

@@ -3,22 +3,24 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
-use heddle_core::Refusal;
+use axum::middleware::Next;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use heddle_config::{NameRules, WebSettings};
+use heddle_core::{Name, Refusal};
+use heddle_hadoop::shared::check_proxy;
 use heddle_rm::{Actor, Channel};
-use heddle_trust::Role;
+use heddle_trust::{Identity, Role};
 
 use crate::door::{Door, Setup};
 use crate::failure::Failure;
 use crate::listener::Peer;
 use crate::params::Params;
 
-/// Stock's name for a caller who has not given one.
-pub(crate) const NOBODY: &str = "dr.who";
+pub(crate) const NOBODY: &str = WebSettings::NOBODY;
 /// Marks what the application proxy sends, since an AM can name a replica as its own address.
 pub(crate) const VIA_PROXY: &str = "1.1 heddle-proxy";
 
@@ -29,14 +31,27 @@ struct Sender {
     peer: Peer,
     /// Stock's `user.name`, or the cookie that stands for it.
     claimed: Option<String>,
+    /// Stock's `doAs`.
+    acts_for: Option<String>,
     headers: HeaderMap,
 }
 
 impl Sender {
     fn of(parts: &Parts) -> Self {
-        let named = Params::of(&parts.uri).get("user.name").map(String::from);
-        let claimed = named.or_else(|| name_in_cookie(&parts.headers));
-        Self { peer: Peer::of(parts).clone(), claimed, headers: parts.headers.clone() }
+        let (params, headers) = (Params::of(&parts.uri), parts.headers.clone());
+        let claimed =
+            params.get("user.name").map(String::from).or_else(|| name_in_cookie(&headers));
+        let acts_for = params.get_in_any_case("doAs").map(String::from);
+        Self { peer: Peer::of(parts).clone(), claimed, acts_for, headers }
+    }
+
+    /// The name that is claimed, unless the site takes no notice of names.
+    fn name(&self, setup: &Setup) -> Option<&str> {
+        self.claimed.as_deref().filter(|_| setup.web().believes_names)
+    }
+
+    fn is_named(&self, setup: &Setup) -> bool {
+        self.name(setup).is_some_and(|name| name != WebSettings::NOBODY)
     }
 
     fn has_any(&self, names: &[&str]) -> bool {
@@ -72,7 +87,7 @@ impl Sender {
                     format!("{identity} may not use HTTP, which is for users and administrators");
                 return Err(Refusal::denied(why).into());
             }
-            (None, None) if is_believed => return Ok(self.believed(setup)),
+            (None, None) if is_believed => return self.believed(setup),
             (None, Some(_)) => {
                 "this cluster needs HTTPS, and a certificate from `heddle certs issue`"
             }
@@ -84,39 +99,105 @@ impl Sender {
         Err(Failure::new(StatusCode::UNAUTHORIZED, why))
     }
 
-    fn believed(&self, setup: &Setup) -> Actor {
-        let channel = Channel::Http { from: self.peer.address.ip() };
-        Actor::simple(self.claimed.as_deref().unwrap_or(NOBODY), setup.owner.as_deref(), channel)
+    fn believed(&self, setup: &Setup) -> Result<Actor, Failure> {
+        let web = setup.web();
+        let user = match self.name(setup) {
+            Some(name) => short_name(setup, name)?,
+            None if web.allows_anonymous => {
+                web.static_user.as_deref().unwrap_or(WebSettings::NOBODY).into()
+            }
+            None => return Err(unnamed("this cluster serves nobody without a user.name")),
+        };
+        Ok(self.simple(setup, &user))
+    }
+
+    fn simple(&self, setup: &Setup, user: &str) -> Actor {
+        Actor::simple(user, setup.owner.as_deref(), Channel::Http { from: self.peer.address.ip() })
     }
 
     fn reader(&self, setup: &Setup) -> Result<Actor, Failure> {
         // Hadoop's own ports would tell anyone the same.
         if setup.site.is_some() && self.peer.identity.is_none() {
-            return Ok(self.believed(setup));
+            return self.believed(setup);
         }
         self.actor(setup, setup.insecure || self.is_local(setup))
     }
 
-    fn writer(&self, setup: &Setup) -> Result<Actor, Failure> {
-        // No page may write, not even one from this origin: the proxy serves AMs' pages here, and the console only reads.
+    /// No page may write, not even one from this origin: the proxy serves AMs' pages here, and the
+    /// console only reads.
+    fn refuse_pages(&self) -> Result<(), Failure> {
         let mut hops = self.headers.get_all(header::VIA).iter();
         if self.has_any(&["origin", "sec-fetch-site"]) || hops.any(|hop| hop == VIA_PROXY) {
             return Err(Refusal::denied("a web page may not change the cluster").into());
         }
-        let is_named = self.claimed.as_deref().is_some_and(|name| name != NOBODY);
-        self.actor(setup, self.is_local(setup) || (setup.insecure && is_named))
+        Ok(())
+    }
+
+    fn writer(&self, setup: &Setup) -> Result<Actor, Failure> {
+        self.refuse_pages()?;
+        let is_somebody = self.peer.identity.is_some() || self.name(setup).is_some();
+        if !is_somebody && setup.web().static_user.is_none() {
+            return Err(unnamed("a change needs a user, and this site has no static one"));
+        }
+        self.actor(setup, self.is_local(setup) || (setup.insecure && self.is_named(setup)))
+    }
+
+    /// Hadoop's own commands have no certificate, so a name counts as it does at `rmadmin`'s port.
+    fn operator(&self, setup: &Setup) -> Result<Actor, Failure> {
+        if setup.site.is_some() && self.peer.identity.is_none() && self.is_named(setup) {
+            self.refuse_pages()?;
+            return self.believed(setup);
+        }
+        self.writer(setup)
+    }
+
+    /// The user for whom `actor` asks to act, if the proxy rules allow it. As in stock, a caller
+    /// without a name stays the static user.
+    async fn on_behalf(&self, door: &Door, actor: Actor) -> Result<Actor, Failure> {
+        let setup = &door.setup;
+        let Some(other) = self.acts_for.as_ref().filter(|_| setup.web().takes_proxy_users) else {
+            return Ok(actor);
+        };
+        let other = short_name(setup, other)?;
+        let proxied = match self.peer.identity.as_ref().map(|identity| identity.role) {
+            Some(Role::Admin) => return Ok(actor.acting_as(&other)),
+            _ if other == actor.user() => return Ok(actor),
+            Some(_) => {
+                let identity = Identity::new(Role::User, &other);
+                Actor::certified(identity.map_err(|why| Refusal::invalid(why.to_string()))?)
+            }
+            None if self.name(setup).is_none() => return Ok(actor),
+            None => self.simple(setup, &other),
+        };
+        let allowed = check_proxy(&door.service, actor.user(), &other, self.peer.address.ip());
+        allowed.await.map_err(Failure::of_impersonation)?;
+        Ok(proxied)
     }
 }
 
-/// Hadoop's Java clients give their name once, with `OPTIONS`, and after that only this cookie. Like
+fn short_name(setup: &Setup, name: &str) -> Result<Name, Refusal> {
+    match &setup.site {
+        Some(site) => site.short_name(name),
+        None => NameRules::default().short_name(name),
+    }
+}
+
+fn unnamed(why: &str) -> Failure {
+    Failure::new(StatusCode::UNAUTHORIZED, why)
+}
+
+/// Browsers and Hadoop's Java clients give their name once, and after that only this cookie. Like
 /// the name itself it proves nothing, so it is not signed.
-pub(crate) async fn greet(params: Params) -> impl IntoResponse {
+pub(crate) async fn remember_name(params: Params, request: Request, next: Next) -> Response {
     let cookie = params.get("user.name").map(|name| {
         let name = String::from_iter(form_urlencoded::byte_serialize(name.as_bytes()));
-        [(header::SET_COOKIE, format!("{COOKIE}\"u={name}\"; Path=/ws; HttpOnly"))]
+        (header::SET_COOKIE, format!("{COOKIE}\"u={name}\"; Path=/; HttpOnly"))
     });
-    (cookie, ())
+    (AppendHeaders(cookie), next.run(request).await).into_response()
 }
+
+/// Answers the `OPTIONS` with which Hadoop's Java clients ask for that cookie.
+pub(crate) async fn greet() {}
 
 fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
@@ -134,10 +215,24 @@ impl FromRequestParts<Arc<Door>> for Authenticated {
 
     async fn from_request_parts(parts: &mut Parts, door: &Arc<Door>) -> Result<Self, Failure> {
         let sender = Sender::of(parts);
-        match parts.method.is_safe() {
-            true => sender.reader(&door.setup).map(Self),
-            false => sender.writer(&door.setup).map(Self),
-        }
+        let actor = match parts.method.is_safe() {
+            true => sender.reader(&door.setup)?,
+            false => sender.writer(&door.setup)?,
+        };
+        sender.on_behalf(door, actor).await.map(Self)
+    }
+}
+
+/// Extracts the actor of a change that `yarn schedulerconf` or `yarn daemonlog` asks for, whatever
+/// its method, since both change things with `GET`.
+pub(crate) struct Operator(pub Actor);
+
+impl FromRequestParts<Arc<Door>> for Operator {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, door: &Arc<Door>) -> Result<Self, Failure> {
+        let sender = Sender::of(parts);
+        sender.on_behalf(door, sender.operator(&door.setup)?).await.map(Self)
     }
 }
 
@@ -163,12 +258,14 @@ mod tests {
             addresses,
             listening: Vec::new(),
             dropped_log_lines: || 0,
+            log_level: |_, _| Err(String::new()),
         };
         let address = (from.parse::<IpAddr>().unwrap(), 50_000).into();
         let header = (HeaderName::from_static(header.0), HeaderValue::from_static(header.1));
         let sender = Sender {
             peer: Peer { address, is_encrypted: false, identity: None },
             claimed: Some(user.to_owned()).filter(|user| !user.is_empty()),
+            acts_for: None,
             headers: HeaderMap::from_iter([header]),
         };
         let verdicts = [sender.reader(&setup), sender.writer(&setup)];
@@ -190,7 +287,7 @@ mod tests {
     fn beyond_loopback_a_change_needs_insecure_and_a_name() {
         assert_eq!(verdicts(false, "192.0.2.1", "ann", PLAIN), [401, 401]);
         assert_eq!(verdicts(true, "192.0.2.1", "", PLAIN), [200, 401]);
-        assert_eq!(verdicts(true, "192.0.2.1", NOBODY, PLAIN), [200, 401]);
+        assert_eq!(verdicts(true, "192.0.2.1", WebSettings::NOBODY, PLAIN), [200, 401]);
         assert_eq!(verdicts(true, "192.0.2.1", "ann", PLAIN), [200, 200]);
     }
 

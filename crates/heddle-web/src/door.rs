@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use heddle_config::WebSettings;
 use heddle_hadoop::Site;
 use heddle_rm::Service;
 use heddle_rm::views::AppView;
 use heddle_trust::Credentials;
+use tracing::level_filters::LevelFilter;
 
 use crate::history::History;
 
@@ -25,6 +27,17 @@ pub struct Setup {
     pub listening: Vec<SocketAddr>,
     /// How many lines the process has left out of its log.
     pub dropped_log_lines: fn() -> u64,
+    /// Sets the level of a target of the log, if a level is given, and returns the one in force.
+    pub log_level: fn(&str, Option<LevelFilter>) -> Result<LevelFilter, String>,
+}
+
+impl Setup {
+    /// A cluster of agents has no file that `scheduler-conf` could fall out of step with.
+    pub(crate) fn web(&self) -> &WebSettings {
+        static WITHOUT_A_SITE: LazyLock<WebSettings> =
+            LazyLock::new(|| WebSettings { has_mutable_queues: true, ..WebSettings::default() });
+        self.site.as_ref().map_or(&WITHOUT_A_SITE, |site| &site.files().web)
+    }
 }
 
 pub(crate) struct Door {
@@ -36,6 +49,14 @@ pub(crate) struct Door {
 impl Door {
     pub(crate) fn new(service: Arc<Service>, setup: Setup) -> Self {
         Self { service, setup, history: History::new() }
+    }
+
+    /// Whether this is the one replica that tells Hadoop's tools that it is active.
+    pub(crate) async fn is_active(&self) -> bool {
+        match &self.setup.site {
+            Some(site) => site.is_active(&self.service).await,
+            None => self.service.is_leader() && self.service.is_ready(),
+        }
     }
 
     /// Where an application's own pages are, if it has any. Never a URL that runs a script.

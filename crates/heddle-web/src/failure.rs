@@ -8,6 +8,8 @@ use serde_json::json;
 
 use crate::rest::Json;
 
+const NOT_AUTHORISED: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
+
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub status: StatusCode,
@@ -18,9 +20,7 @@ pub(crate) struct Failure {
 impl Failure {
     pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
         let class = match status {
-            StatusCode::UNAUTHORIZED => {
-                "org.apache.hadoop.security.authorize.AuthorizationException"
-            }
+            StatusCode::UNAUTHORIZED => NOT_AUTHORISED,
             StatusCode::FORBIDDEN => "org.apache.hadoop.yarn.webapp.ForbiddenException",
             StatusCode::NOT_FOUND => "org.apache.hadoop.yarn.webapp.NotFoundException",
             StatusCode::SERVICE_UNAVAILABLE => "org.apache.hadoop.ipc.StandbyException",
@@ -33,6 +33,14 @@ impl Failure {
         let message = "the replica is overloaded with requests: try again shortly";
         let class = "org.apache.hadoop.ipc.RetriableException";
         Self { class, ..Self::new(StatusCode::SERVICE_UNAVAILABLE, message) }
+    }
+
+    /// For a caller who may not act as the user whom `doAs` names.
+    pub(crate) fn of_impersonation(cause: Error) -> Self {
+        match Self::from(cause) {
+            it if it.status == StatusCode::FORBIDDEN => Self { class: NOT_AUTHORISED, ..it },
+            it => it,
+        }
     }
 
     /// For a request in which what was not found is a queue or a label, and not what its URL names.

@@ -1,5 +1,5 @@
-//! The HTTP front door: YARN's REST API, the console, metrics, health checks, and the proxy for
-//! AMs' own pages. Every replica answers all of them itself.
+//! The HTTP front door: YARN's REST API, the console, metrics, beans, health checks, and the proxy
+//! for AMs' own pages. Every replica answers all of them itself.
 
 mod access;
 mod console;
@@ -13,6 +13,7 @@ mod params;
 mod proxy;
 mod ration;
 mod rest;
+mod servlets;
 
 use std::io;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::middleware::from_fn;
 use axum::routing::get;
 use heddle_rm::Service;
 use tokio::net::TcpListener;
@@ -35,6 +37,8 @@ type Routes = Router<Arc<Door>>;
 const REST_REQUESTS: usize = 128;
 const CONSOLE_REQUESTS: usize = 64;
 const SCRAPES: usize = 8;
+/// A collector of beans may ask for each kind at once.
+const SERVLET_REQUESTS: usize = 32;
 
 /// Serves HTTP until the future is dropped.
 pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -> io::Result<()> {
@@ -43,6 +47,8 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -
         .route("/health/live", get(async || "alive\n"))
         .route("/health/ready", get(ready))
         .merge(rationed(Router::new().route("/metrics", get(metrics::scrape)), SCRAPES))
+        .route("/isActive", get(servlets::is_active))
+        .merge(rationed(servlets::routes(), SERVLET_REQUESTS))
         .merge(rationed(rest::routes(), REST_REQUESTS))
         .merge(rationed(console::routes(), CONSOLE_REQUESTS))
         .fallback(console::not_found)
@@ -53,6 +59,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -
         routes = routes.merge(proxy::routes(service.clone(), own_address, listening));
     }
     let routes = routes.layer(axum::middleware::map_request(listener::identify));
+    let routes = routes.layer(from_fn(access::remember_name));
     let routes = routes.into_make_service_with_connect_info::<Remote>();
     let listener = Listener::new(listener, door.setup.credentials.clone())?;
     tokio::select! {

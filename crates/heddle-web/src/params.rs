@@ -27,6 +27,10 @@ impl Params {
         self.all(name).next()
     }
 
+    pub(crate) fn get_in_any_case(&self, name: &str) -> Option<&str> {
+        self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| &**value)
+    }
+
     /// Values that are repeated, or joined with commas.
     pub(crate) fn list(&self, name: &str) -> Vec<&str> {
         let values = self.all(name).flat_map(|value| value.split(',')).map(str::trim);
@@ -48,8 +52,13 @@ impl Params {
 
     /// A link to the same page, with one value changed.
     pub(crate) fn link_with(&self, name: &str, value: &str) -> String {
-        let mut query = form_urlencoded::Serializer::for_suffix(String::from("?"), 1);
-        query.extend_pairs(self.with(name, value).0).finish()
+        self.with(name, value).query()
+    }
+
+    /// With its question mark, unless there are no parameters.
+    pub(crate) fn query(&self) -> String {
+        let pairs = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
+        if pairs.is_empty() { pairs } else { format!("?{pairs}") }
     }
 }
 

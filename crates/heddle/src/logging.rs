@@ -6,13 +6,16 @@
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{mem, panic, thread};
 
 use parking_lot::{Condvar, Mutex};
-use tracing_subscriber::EnvFilter;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{EnvFilter, Registry, reload};
 
 use crate::output;
 
@@ -20,12 +23,41 @@ use crate::output;
 const BACKLOG_BYTES: usize = 16 << 20;
 /// How long a process that is ending waits for its last lines to be written.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// The most targets that may each have a level of their own.
+const TARGETS: usize = 100;
 
 static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
+static FILTER: OnceLock<reload::Handle<EnvFilter, Registry>> = OnceLock::new();
 
 /// How many lines this process has dropped. While standard error is stalled, only a metric can say.
 pub(crate) fn dropped_lines() -> u64 {
     DROPPED_LINES.load(Ordering::Relaxed)
+}
+
+/// Gives `target` and what is below it the level `new`, if there is one, until the process ends.
+/// Returns the level in force for `target`.
+pub(crate) fn level(target: &str, new: Option<LevelFilter>) -> Result<LevelFilter, String> {
+    let filter = FILTER.get().ok_or("this process keeps no log")?;
+    let mut directives = filter.with_current(ToString::to_string).map_err(|it| it.to_string())?;
+    if let Some(new) = new {
+        let is_below = |directive: &&str| directive.starts_with(target);
+        let mut kept = Vec::from_iter(directives.split(',').filter(|it| !is_below(it)));
+        if kept.len() >= TARGETS {
+            return Err(format!("at most {TARGETS} targets can have levels of their own"));
+        }
+        let added = format!("{target}={new}");
+        kept.push(&added);
+        directives = kept.join(",");
+        filter.reload(EnvFilter::new(&directives)).map_err(|it| it.to_string())?;
+    }
+    // A directive about spans or fields gives no level to a whole target.
+    let plain = directives.split(',').filter_map(|it| it.parse::<Targets>().ok());
+    let plain = plain.fold(Targets::new(), |all, one| match one.default_level() {
+        Some(level) => all.with_default(level),
+        None => all.with_targets(one),
+    });
+    let levels = [Level::TRACE, Level::DEBUG, Level::INFO, Level::WARN, Level::ERROR];
+    Ok(levels.into_iter().find(|level| plain.would_enable(target, level)).into())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -48,12 +80,15 @@ impl Log {
         let filter = EnvFilter::try_from_env("HEDDLE_LOG").ok().or(filter.map(EnvFilter::new))?;
         let log = Self { backlog: Arc::new(Backlog::new(BACKLOG_BYTES)), format };
         // The subscriber would report its own errors straight to standard error.
-        let subscriber = tracing_subscriber::fmt().log_internal_errors(false);
-        let subscriber = subscriber.with_env_filter(filter).with_writer(log.backlog.clone());
+        let lines = tracing_subscriber::fmt::layer().log_internal_errors(false);
+        let lines = lines.with_writer(log.backlog.clone());
+        let (filter, handle) = reload::Layer::new(filter);
+        let subscriber = tracing_subscriber::registry().with(filter);
         match format {
-            Format::Text => subscriber.with_ansi(io::stderr().is_terminal()).init(),
-            Format::Json => subscriber.json().flatten_event(true).init(),
+            Format::Text => subscriber.with(lines.with_ansi(io::stderr().is_terminal())).init(),
+            Format::Json => subscriber.with(lines.json().flatten_event(true)).init(),
         }
+        FILTER.get_or_init(|| handle);
 
         let backlog = log.backlog.clone();
         thread::spawn(move || {

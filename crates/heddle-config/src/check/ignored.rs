@@ -76,7 +76,7 @@ const UNNEEDED: &[(&str, &[&str])] = &[
     ("it tunes threads, queues or caches that Heddle does not have", &[
         "hadoop.security.groups.cache.", "hadoop.security.groups.shell.", "ipc.maximum.data.length", "ipc.server.",
         "rm.activities-manager.", "rm.admin.client.thread-count", "rm.amlauncher.", "rm.client.thread-count",
-        "rm.history-writer.", "rm.metrics.runtime.buckets", "rm.max-log-aggregation-diagnostics-in-memory",
+        "rm.history-writer.", "rm.max-log-aggregation-diagnostics-in-memory",
         "rm.node-ip-cache.", "rm.nodemanager-connect-retries", "rm.resource-tracker.client.thread-count",
         "rm.scheduler.client.thread-count", "rm.system-metrics-publisher.", "yarn.apps.cache.", "yarn.dispatcher.",
         "yarn.ipc.", "yarn.is.minicluster",

@@ -12,9 +12,11 @@ mod keys;
 mod layout;
 mod names;
 mod preflight;
+mod published;
 mod source;
 mod topology;
 mod unsupported;
+mod web;
 
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::path::{Path, PathBuf};
@@ -26,8 +28,10 @@ pub use addresses::YarnAddresses;
 pub use admission::Admission;
 pub use names::NameRules;
 pub use preflight::Preflight;
+pub use published::{Published, PublishedProperty};
 pub use source::LABELS_FILE;
 pub use topology::Topology;
+pub use web::WebSettings;
 
 pub(crate) use source::initial;
 
@@ -50,6 +54,8 @@ pub struct HadoopSite {
     pub web_proxy: Option<String>,
     pub names: NameRules,
     pub admission: Admission,
+    pub web: WebSettings,
+    pub published: Published,
     dir: PathBuf,
     /// Each replica's addresses, in the order of `cluster.replicas`.
     addresses: Vec<YarnAddresses>,
@@ -65,6 +71,8 @@ impl HadoopSite {
             source::refuse_foreign_groups(&folder, keys);
             (Layout::read(keys), topology::read(keys), NameRules::read(keys), Admission::read(keys))
         })?;
+        let (web, published) = folder
+            .with_keys(|keys| (web::read(keys), Published::read(keys, &folder.properties)))?;
         let Layout { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses } = layout;
         Ok(Self {
             cluster,
@@ -74,6 +82,8 @@ impl HadoopSite {
             web_proxy,
             names,
             admission,
+            web,
+            published,
             dir: folder.dir,
             addresses,
             topology,

@@ -8,7 +8,7 @@ use heddle_core::config::{Properties, Source, Timers};
 
 use super::folder::Folder;
 use super::layout::Layout;
-use super::{Admission, NameRules, clients, hosts, source, topology};
+use super::{Admission, NameRules, Published, clients, hosts, source, topology, web};
 use crate::check::ignored::ignored;
 use crate::check::keys::{SCHEDULER, WORKERS};
 use crate::cluster::split_address;
@@ -93,6 +93,8 @@ impl Preflight {
         topology::read(&keys);
         NameRules::read(&keys);
         Admission::read(&keys);
+        web::read(&keys);
+        Published::read(&keys, &folder.properties);
         let mut read = keys.reader.keys_read();
         read.extend(hosts::KEYS.map(String::from));
         (self.refused, self.warnings) = keys.reader.into_findings();

@@ -12,7 +12,7 @@ use heddle_core::config::{Properties, Source};
 use super::folder::{Folder, is_present, outside_variables};
 use super::keys::Keys;
 use super::layout::Layout;
-use super::{Admission, NameRules, hosts, topology, unsupported};
+use super::{Admission, NameRules, Published, hosts, topology, unsupported, web};
 use crate::check::keys::{self, RESOURCE_TYPES, SCHEDULER, WORKERS};
 use crate::check::variables::Expander;
 use crate::check::{check_new_cluster, foreign_groups, keys_read};
@@ -35,6 +35,8 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     Layout::read(&site);
     NameRules::read(&site);
     Admission::read(&site);
+    web::read(&site);
+    Published::read(&site, &folder.properties);
     let (site_keys, mut warnings) = site.finish()?;
     let is_site_key =
         |key: &str| site_keys.contains(key) || hosts::KEYS.contains(&key) || topology::is_key(key);

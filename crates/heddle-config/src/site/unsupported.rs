@@ -36,7 +36,6 @@ const SETTINGS: &[(&str, Allowed, &str)] = &[
     ("yarn.federation.enabled", Off, "federation"),
     (LABEL_MODE, Except("delegated-centralized"), "label provider other than its rules"),
     ("yarn.node-labels.exclusive-enforced-partitions", Unset, "enforced partitions"),
-    ("yarn.scheduler.configuration.store.class", Only("file"), "queue store besides its log"),
     ("yarn.scheduler.app-placement-allocator.class", Unset, "placement plug-ins"),
     ("yarn.scheduler.include-port-in-node-name", Off, "asks for one NodeManager of a host"),
     ("yarn.resourcemanager.scheduler.class", Only(CAPACITY_SCHEDULER), "other scheduler"),

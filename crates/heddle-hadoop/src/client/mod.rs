@@ -6,4 +6,4 @@ mod lookups;
 mod queues;
 pub(crate) mod reports;
 pub(crate) mod submission;
-mod times;
+pub(crate) mod times;

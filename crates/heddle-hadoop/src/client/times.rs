@@ -6,6 +6,14 @@ use heddle_core::bounds::quote;
 
 const FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
 
+/// A deadline that is still to come.
+pub fn deadline(text: &str, now_ms: u64) -> Result<u64, Refusal> {
+    match read(text)? {
+        ends_ms if ends_ms > now_ms => Ok(ends_ms),
+        _ => Err(Refusal::invalid(format!("{text} has already passed"))),
+    }
+}
+
 pub(super) fn read(text: &str) -> Result<u64, Refusal> {
     let time = DateTime::parse_from_str(text, FORMAT).ok();
     time.and_then(|time| time.timestamp_millis().try_into().ok()).ok_or_else(|| {

@@ -91,7 +91,7 @@ impl Actor {
     }
 
     /// The user to whom ACLs apply, and who owns what the caller submits. Empty for a machine.
-    pub(crate) fn user(&self) -> &str {
+    pub fn user(&self) -> &str {
         let acts_as = self.acts_as.as_deref();
         match &self.kind {
             Kind::Admin(identity) => acts_as.unwrap_or(&identity.name),

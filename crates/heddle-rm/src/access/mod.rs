@@ -6,6 +6,8 @@
 mod actor;
 mod rules;
 
+use std::sync::atomic::Ordering;
+
 use heddle_core::config::Caller;
 use heddle_core::{Refusal, State};
 
@@ -20,6 +22,7 @@ pub(crate) struct Viewer<'a> {
     pub caller: Caller,
     /// The time at which the actor looks.
     pub now_ms: u64,
+    filters_lists: bool,
 }
 
 impl Viewer<'_> {
@@ -41,7 +44,10 @@ impl Viewer<'_> {
             Verdict::IfOwner(app) => owns(app)?,
             Verdict::IfOwnerOrAclsOn(app) => owns(app)? || state.settings().acls_enabled,
             Verdict::IfAttemptRuns(attempt) => state.live_attempt(attempt).is_ok(),
-            Verdict::IfViewer(app) => state.may_view(state.app(app)?, &self.caller),
+            Verdict::IfListed(_) if !self.filters_lists => true,
+            Verdict::IfListed(app) | Verdict::IfViewer(app) => {
+                state.may_view(state.app(app)?, &self.caller)
+            }
         })
     }
 }
@@ -82,6 +88,13 @@ impl Service {
             || (!user.is_empty() && self.replicated.read().state.settings().acls_enabled);
         let caller =
             if needs_groups { self.caller(&user.into()).await } else { Caller::named(user) };
-        Viewer { actor, caller, now_ms: self.now_ms() }
+        let filters_lists = self.filters_lists.load(Ordering::Relaxed);
+        Viewer { actor, caller, now_ms: self.now_ms(), filters_lists }
+    }
+
+    /// Has every listing of this replica leave out the applications that its reader may not view.
+    /// It is called before any door opens.
+    pub fn filter_lists_by_user(&self) {
+        self.filters_lists.store(true, Ordering::Relaxed);
     }
 }

@@ -22,6 +22,8 @@ pub enum Action<'a> {
 
     Submit,
     ListApps,
+    /// Find an application in a listing.
+    ListApp(AppId),
     /// Read the part of an application that a listing shows to everyone.
     ReadAppSummary(AppId),
     /// Read an application's diagnostics, usage, attempts and containers.
@@ -53,6 +55,8 @@ pub(super) enum Verdict {
     IfOwnerOrAclsOn(AppId),
     /// Allowed if ACLs are off, or let the user view the application.
     IfViewer(AppId),
+    /// Allowed, unless the site filters listings by user and the user may not view the application.
+    IfListed(AppId),
     /// Allowed until the attempt ends, since its token must not outlast it.
     IfAttemptRuns(AttemptId),
 }
@@ -62,7 +66,7 @@ pub(super) enum Verdict {
 pub(super) fn authorize(actor: &Actor, action: Action<'_>) -> Verdict {
     use Kind::{Admin, Anonymous, Host, Master, NodeManager, Replica, Simple, Unchecked, User};
     use Verdict::{
-        Allowed, Denied, IfAttemptRuns, IfInAdminAcl, IfOwner, IfOwnerOrAclsOn, IfViewer,
+        Allowed, Denied, IfAttemptRuns, IfInAdminAcl, IfListed, IfOwner, IfOwnerOrAclsOn, IfViewer,
     };
     let only_if = |holds| if holds { Allowed } else { Denied };
     let while_attempt_of =
@@ -89,6 +93,11 @@ pub(super) fn authorize(actor: &Actor, action: Action<'_>) -> Verdict {
             Replica | Unchecked { .. } | Admin(_) | Simple { runs_replica: true, .. } => Allowed,
             Simple { runs_replica: false, .. } => IfInAdminAcl,
             User(_) | Host(_) | Master(_) | NodeManager | Anonymous => Denied,
+        },
+        Action::ListApp(app) => match kind {
+            Replica | Unchecked { .. } | Admin(_) => Allowed,
+            User(_) | Simple { .. } => IfListed(app),
+            Host(_) | Master(_) | NodeManager | Anonymous => Denied,
         },
         Action::ReadAppSummary(app) => match kind {
             Replica | Unchecked { .. } | Admin(_) | User(_) | Simple { .. } => Allowed,
@@ -152,6 +161,7 @@ impl fmt::Display for Action<'_> {
             Self::Administer => f.write_str("administer the cluster"),
             Self::Submit => f.write_str("submit applications"),
             Self::ListApps => f.write_str("list applications"),
+            Self::ListApp(app) => write!(f, "list {app}"),
             Self::ReadAppSummary(app) => write!(f, "see {app}"),
             Self::ReadAppDetails(app) => write!(f, "view {app}"),
             Self::ChangeApp(app) => write!(f, "change {app}"),

@@ -33,13 +33,15 @@ pub struct AppFilter {
     pub words: Vec<String>,
 }
 
-/// Stock's `ApplicationsRequestScope`.
+/// Stock's `ApplicationsRequestScope`, and one scope more.
 #[derive(Clone, Copy, Debug, Default)]
 pub enum AppScope {
     #[default]
     All,
     Viewable,
     Own,
+    /// Even the applications that the reader may not list, for a count that names none of them.
+    Counted,
 }
 
 impl AppFilter {
@@ -83,7 +85,8 @@ impl AppFilter {
             && self.ended_ms.as_ref().is_none_or(|period| period.contains(&ended_ms))
             && self.has_words(app)
             && match self.scope {
-                AppScope::All => true,
+                AppScope::Counted => true,
+                AppScope::All => viewer.may(state, Action::ListApp(app.id)),
                 AppScope::Viewable => viewer.may(state, Action::ReadAppDetails(app.id)),
                 AppScope::Own => spec.user == viewer.caller.user,
             }

@@ -12,6 +12,7 @@ mod cluster;
 mod configuration;
 mod containers;
 mod labels;
+mod loads;
 mod masters;
 mod node_managers;
 mod nodes;
@@ -32,6 +33,7 @@ pub use self::cluster::{
 };
 pub use self::containers::{ContainerFilter, ContainerState, ContainerView, Placement};
 pub use self::labels::{PartitionView, PartitionsView};
+pub use self::loads::QueueLoad;
 pub use self::masters::MasterView;
 pub use self::node_managers::{ByKeyKind, NodeManagerRegistration};
 pub use self::nodes::{NodeAddress, NodeFilter, NodeView};

@@ -127,6 +127,12 @@ impl<'s> QueueListing<'s> {
         self.plan.is_abridged
     }
 
+    /// The same listing, abridged however few its pairs are.
+    pub fn abridged(mut self) -> Self {
+        self.plan.is_abridged = true;
+        self
+    }
+
     pub async fn next(&mut self) -> Option<QueueView> {
         if self.ready.is_empty() && !self.plan.paths.is_empty() {
             let (service, mut pairs) = (self.service, 0);

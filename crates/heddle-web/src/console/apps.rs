@@ -16,7 +16,7 @@ use super::visit::Visit;
 use crate::failure::Failure;
 use crate::rest::words;
 
-const STATES: [&str; 5] = ["accepted", "running", "succeeded", "failed", "killed"];
+const STATES: [&str; 6] = ["accepted", "running", "finished", "succeeded", "failed", "killed"];
 
 pub(super) async fn page(visit: Visit) -> Response {
     visit.page(Section::APPS, None, content(&visit).await)
@@ -30,9 +30,8 @@ async fn content(visit: &Visit) -> Result<Markup, Failure> {
         ..AppFilter::default()
     };
     let has_status = |app: &AppBrief| {
-        params
-            .get("state")
-            .is_none_or(|it| it.eq_ignore_ascii_case(status(app.state, app.final_status)))
+        let own = [status(app.state, app.final_status), words::app_state(app.state)];
+        params.get("state").is_none_or(|it| own.iter().any(|own| it.eq_ignore_ascii_case(own)))
     };
     let mut found = service.app_briefs(actor, Stale, &filter).await?;
     found.retain(has_status);

@@ -11,6 +11,18 @@ let timer = 0;
 let request = new AbortController();
 let updatedAt = new Date();
 
+// A link to stock's newer interface has its page in the fragment, which no server sees.
+const STOCK_PAGES = new Map([
+  ["yarn-apps", "apps"],
+  ["yarn-nodes", "nodes"],
+  ["yarn-queues", "scheduler"],
+]);
+if (location.hash.startsWith("#/")) {
+  const app = location.hash.match(/(?:application|appattempt)(_\d+_\d+)/);
+  const page = app ? `app/application${app[1]}` : STOCK_PAGES.get(location.hash.split("/")[1] ?? "");
+  if (page) location.replace(`/cluster/${page}`);
+}
+
 /** @param {number} delayMs */
 function schedule(delayMs) {
   clearTimeout(timer);

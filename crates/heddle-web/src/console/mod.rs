@@ -11,11 +11,12 @@ mod overview;
 mod parts;
 mod queues;
 mod search;
+mod stock_pages;
 mod visit;
 
 use axum::Router;
 use axum::http::{StatusCode, header};
-use axum::response::{Redirect, Response};
+use axum::response::Response;
 use axum::routing::get;
 
 use crate::Routes;
@@ -28,10 +29,8 @@ pub(crate) fn routes() -> Routes {
             ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], text)
         })
     };
-    let elsewhere = |to: &'static str| get(async move || Redirect::temporary(to));
     Router::new()
-        .route("/", elsewhere("/cluster"))
-        .route("/cluster/", elsewhere("/cluster"))
+        .merge(stock_pages::routes())
         .route("/cluster", get(overview::page))
         .route("/cluster/cluster", get(overview::page))
         .route("/cluster/scheduler", get(queues::page))

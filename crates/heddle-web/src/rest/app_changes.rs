@@ -23,6 +23,7 @@ pub(super) async fn new_application(
     State(door): At,
     Authenticated(actor): Authenticated,
 ) -> Answer {
+    check_submissions_are_on(&door)?;
     let id = door.service.new_application(&actor, "").await?;
     let terms = door.service.submission_terms(&actor).await?;
     let largest = resources(&terms.resource_types, terms.maximum_allocation);
@@ -32,14 +33,21 @@ pub(super) async fn new_application(
 pub(super) async fn submit(
     State(door): At,
     Authenticated(actor): Authenticated,
-    Body(context): Body<Context>,
+    body: Answer<Body<Context>>,
 ) -> Answer<impl IntoResponse> {
+    check_submissions_are_on(&door)?;
+    let Body(context) = body?;
     let workers = door.service.submission_terms(&actor).await?.workers;
     let submission = context.into_submission(workers)?;
     let location = format!("{BASE}/apps/{}", submission.app);
     let request = Request::Submit(submission.into());
     door.service.write(&actor, request, "").await.map_err(Failure::of_content)?;
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]))
+}
+
+fn check_submissions_are_on(door: &Door) -> Result<(), Refusal> {
+    let why = "yarn.webapp.enable-rest-app-submissions is off: submit through Hadoop's RPC";
+    door.setup.web().takes_submissions.then_some(()).ok_or_else(|| Refusal::denied(why))
 }
 
 pub(super) async fn state(
@@ -122,6 +130,6 @@ pub(super) async fn set_priority(
     priority(door, Authenticated(actor), id).await
 }
 
-async fn summary(door: &Door, actor: &Actor, id: &str) -> Answer<AppView> {
+pub(super) async fn summary(door: &Door, actor: &Actor, id: &str) -> Answer<AppView> {
     Ok(door.service.app_summary(actor, Freshness::Linearizable, id.parse()?).await?)
 }

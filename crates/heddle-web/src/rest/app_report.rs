@@ -1,12 +1,11 @@
 //! One application, as `apps` shows it.
 
 use heddle_core::{LabelExpr, Resources};
-use heddle_hadoop::shared::lifetime;
 use heddle_rm::views::{AppDetails, AppView};
 use serde_json::{Value, json};
 
 use super::output::{entries, object, resources};
-use super::words;
+use super::{timeouts, words};
 use crate::door::Door;
 
 /// The fields that `deSelects` may name.
@@ -57,7 +56,7 @@ fn optional(app: &AppView, details: &AppDetails, left_out: &[&str]) -> Value {
         "appNodeLabelExpression" => label(app.label.as_ref()),
         "amNodeLabelExpression" => label(app.master.as_ref().map(|(_, label)| label)),
         "resourceInfo" => by_partition(app, details),
-        _ => timeouts(app),
+        _ => json!({"timeout": [timeouts::lifetime(app)]}),
     };
     let wanted = OPTIONAL_FIELDS.into_iter().filter(|name| !left_out.contains(name));
     wanted.map(|name| (name, field(name))).collect()
@@ -138,13 +137,4 @@ fn by_partition(app: &AppView, details: &AppDetails) -> Value {
         })
     });
     json!({"resourceUsagesByPartition": Value::from_iter(usages)})
-}
-
-fn timeouts(app: &AppView) -> Value {
-    let lifetime = lifetime(app);
-    json!({"timeout": [{
-        "type": "LIFETIME",
-        "expiryTime": lifetime.expire_time,
-        "remainingTimeInSeconds": lifetime.remaining_time,
-    }]})
 }

@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use heddle_core::Refusal;
 use heddle_rm::Freshness::Linearizable;
-use heddle_rm::views::{AppFilter, Page};
+use heddle_rm::views::{AppFilter, AppScope, Page};
 use serde_json::{Value, json};
 
 use super::app_report::{OPTIONAL_FIELDS, report};
@@ -61,7 +61,7 @@ pub(super) async fn statistics(
         _ => return Err(Refusal::invalid("applicationTypes may name only one type here").into()),
     };
     let kinds = Vec::from_iter((kind != "*").then(|| kind.clone()));
-    let filter = AppFilter { kinds, ..AppFilter::default() };
+    let filter = AppFilter { kinds, scope: AppScope::Counted, ..AppFilter::default() };
     let found = door.service.app_briefs(&actor, Linearizable, &filter).await?;
     let items = states.iter().map(|state| {
         let count = found.iter().filter(|app| words::app_state(app.state) == *state).count();

@@ -1,8 +1,9 @@
-//! `info` and `metrics`.
+//! `info`, `userinfo` and `metrics`.
 
 use axum::extract::State;
 use heddle_core::model::{Departure, NodeState};
 use heddle_hadoop::shared::HADOOP_VERSION;
+use heddle_rm::Action;
 use heddle_rm::Freshness::{Linearizable, Stale};
 use heddle_rm::views::{EndedApps, Figures};
 use serde_json::{Value, json};
@@ -14,10 +15,7 @@ use crate::access::Authenticated;
 /// This route answers without a quorum too, since scripts find the leader with it.
 pub(super) async fn info(State(door): At, Authenticated(actor): Authenticated) -> Answer {
     let (service, version) = (&door.service, env!("CARGO_PKG_VERSION"));
-    let is_active = match &door.setup.site {
-        Some(site) => site.is_active(service).await,
-        None => service.is_leader() && service.is_ready(),
-    };
+    let is_active = door.is_active().await;
     let founded_ms = service.cluster_info(&actor, Stale).await?.founded_ms;
     Ok(json!({"clusterInfo": {
         "id": founded_ms,
@@ -33,6 +31,11 @@ pub(super) async fn info(State(door): At, Authenticated(actor): Authenticated) -
         "haZooKeeperConnectionState": if service.is_ready() { "CONNECTED" } else { "DISCONNECTED" },
     }})
     .into())
+}
+
+pub(super) async fn user(State(door): At, Authenticated(actor): Authenticated) -> Answer {
+    door.service.authorize(&actor, Action::ReadCluster).await?;
+    Ok(object([json!({"rmLoginUser": door.setup.owner, "requestedUser": actor.user()})]).into())
 }
 
 pub(super) async fn metrics(State(door): At, Authenticated(actor): Authenticated) -> Answer {

@@ -1,4 +1,5 @@
-//! JSON as stock reads it: a number may be a string, and a list of one may be its item.
+//! Bodies as stock reads them: a number may be a string, and a list of one may be its item. XML
+//! is read as the JSON that has the same fields.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -12,6 +13,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::xml_input;
 use crate::failure::Failure;
 
 pub(super) const BODY_BYTES: usize = 4 << 20;
@@ -24,10 +26,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
         let kind = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        if kind.is_some_and(|kind| kind.contains("xml")) {
-            let why = "Heddle reads JSON, and not XML";
-            return Err(Failure::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why));
-        }
+        let is_xml = kind.is_some_and(|kind| kind.contains("xml"));
         let bytes = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, state)).await;
         let late = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time");
         let bytes = bytes.map_err(late)?.map_err(|cause| match cause.status() {
@@ -41,6 +40,10 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         };
         match encoding_rs::UTF_8.decode(&bytes) {
             (_, encoding, true) => Err(unreadable(&format!("it is not {}", encoding.name()))),
+            (text, ..) if is_xml => {
+                let fields = xml_input::read(&text).map_err(|why| unreadable(&why))?;
+                serde_json::from_value(fields).map(Self).map_err(|why| unreadable(&why))
+            }
             (text, ..) => serde_json::from_str(&text).map(Self).map_err(|why| unreadable(&why)),
         }
     }

@@ -31,6 +31,22 @@ pub(super) async fn list(
     LABELS.send(place, labels, render).await
 }
 
+/// The labels and the default partition, each with its count of nodes.
+pub(super) async fn partitions(
+    State(door): At,
+    Authenticated(actor): Authenticated,
+    place: Place,
+) -> Answer<Json<Body>> {
+    let (_, partitions) = door.service.partitions(&actor, Linearizable).await?;
+    let (all, types) = (partitions.all().to_vec(), partitions.resource_types);
+    let render = move |it: PartitionView| {
+        let name = if it.name.is_default() { "<DEFAULT_PARTITION>" } else { it.name.as_str() };
+        let label = json!({"name": name, "exclusivity": it.is_exclusive});
+        mapped(object([label, size(&types, &it), json!({"activeNMs": it.active_nodes})]))
+    };
+    LABELS.send(place, all, render).await
+}
+
 pub(super) async fn by_node(
     State(door): At,
     Authenticated(actor): Authenticated,

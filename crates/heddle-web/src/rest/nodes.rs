@@ -68,12 +68,16 @@ pub(super) async fn one(
     Authenticated(actor): Authenticated,
     Path(id): Path<String>,
 ) -> Answer {
-    let filter =
-        NodeFilter { targets: vec![NodeTarget::Node(id.parse()?)], ..NodeFilter::default() };
-    let mut found = door.service.nodes(&actor, Freshness::Linearizable, &filter, Page::ALL).await?;
-    let node =
-        found.items.pop().ok_or_else(|| Refusal::not_found("the node has just been forgotten"))?;
+    let node = find(&door, &actor, NodeTarget::Node(id.parse()?)).await?;
     Ok(json!({"node": report(node)}).into())
+}
+
+/// The node at `target`, or one of those on a host.
+pub(super) async fn find(door: &Door, actor: &Actor, target: NodeTarget) -> Answer<NodeView> {
+    let filter = NodeFilter { targets: vec![target], ..NodeFilter::default() };
+    let found = door.service.nodes(actor, Freshness::Linearizable, &filter, Page::first(1)).await?;
+    let gone = || Refusal::not_found("the node has just been forgotten").into();
+    found.items.into_iter().next().ok_or_else(gone)
 }
 
 fn report(node: NodeView) -> Value {

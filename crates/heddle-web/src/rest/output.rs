@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use heddle_core::{ResourceTypes, Resources};
 use serde_json::{Map, Value, json};
 
-pub(crate) struct Json<Text = String>(pub(super) Text);
+pub(crate) struct Json<Text = String>(pub(crate) Text);
 
 impl From<Value> for Json {
     fn from(value: Value) -> Self {
@@ -38,7 +38,7 @@ pub(super) fn mapped(value: Value) -> Value {
 }
 
 /// One object with the fields of all `parts`. Stock leaves out a field that is null or an empty list.
-pub(super) fn object<const N: usize>(parts: [Value; N]) -> Value {
+pub(crate) fn object<const N: usize>(parts: [Value; N]) -> Value {
     let fields = parts.into_iter().flat_map(|part| match part {
         Value::Object(fields) => fields,
         _ => Map::new(),
@@ -47,7 +47,7 @@ pub(super) fn object<const N: usize>(parts: [Value; N]) -> Value {
 }
 
 /// Java has no unsigned numbers, and its largest stands for "no limit".
-fn long(amount: u64) -> i64 {
+pub(crate) fn long(amount: u64) -> i64 {
     amount.try_into().unwrap_or(i64::MAX)
 }
 

@@ -6,7 +6,7 @@ use std::iter::once;
 
 use axum::body::Body;
 use axum::extract::State;
-use heddle_core::config::{Acl, AppOrder, Capacity, LabelAccess, Maximum, QueueOrder};
+use heddle_core::config::{Acl, AppOrder, Capacity, LabelAccess, Maximum, QueueOrder, Source};
 use heddle_core::{Fraction, Name, Partition, Resources, Usage};
 use heddle_rm::Freshness;
 use heddle_rm::views::{
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::lists::joined;
 use super::output::{object, resources};
-use super::{Answer, At, Json};
+use super::{Answer, At, Json, queue_keys};
 use crate::access::Authenticated;
 use crate::ration::{Place, Sink};
 
@@ -31,6 +31,7 @@ pub(super) async fn tree(
     let write = |mut sink: Sink| async move {
         let filter = QueueFilter { detail: QueueDetail::Limits, ..QueueFilter::default() };
         let mut queues = door.service.queues(&actor, Freshness::Linearizable, filter).await?;
+        let (_, config) = door.service.config_version(&actor, Freshness::Stale, None).await?;
         sink.push(r#"{"scheduler":{"schedulerInfo":"#);
         // A queue's object stays open until the next queue shows whether it has children.
         let mut open_depth = 0;
@@ -41,7 +42,7 @@ pub(super) async fn tree(
                 depth => sink.push(&format!("}}{},", END_OF_FAMILY.repeat(open_depth - depth))),
             }
             open_depth = queue.depth;
-            sink.extend(Report::of(&queue).open_object()).await?;
+            sink.extend(Report::of(&queue, &config.source).open_object()).await?;
         }
         sink.push(&format!("}}{}}}}}", END_OF_FAMILY.repeat(open_depth)));
         Ok(sink)
@@ -54,11 +55,12 @@ struct Report<'a> {
     queue: &'a QueueView,
     /// The queue's figures in the default partition.
     own: &'a QueuePartition,
+    source: &'a Source,
 }
 
 impl<'a> Report<'a> {
-    fn of(queue: &'a QueueView) -> Self {
-        Self { queue, own: &queue.partitions[0] }
+    fn of(queue: &'a QueueView, source: &'a Source) -> Self {
+        Self { queue, own: &queue.partitions[0], source }
     }
 
     /// The queue's object without its closing brace. The lists of partitions and users can be long,
@@ -93,10 +95,14 @@ impl<'a> Report<'a> {
             (_, is_leaf) => is_leaf.then_some("capacitySchedulerLeafQueueInfo"),
         };
         let leaf = if self.queue.is_leaf { self.as_leaf() } else { Value::Null };
+        let is_root = self.queue.depth == 0;
+        let vector = is_root.then(|| queue_keys::capacity_vector(self.queue, &self.own.partition));
         object([
             json!({"type": kind}),
             self.shares(self.own),
             self.settings(),
+            queue_keys::templates(self.source, self.queue),
+            json!({"queueCapacityVectorInfo": vector}),
             self.holdings(),
             leaf,
         ])
@@ -141,7 +147,13 @@ impl<'a> Report<'a> {
             _ => "percentage",
         };
         let is_flexible = config.auto_create.as_ref().map(|auto| auto.flexible);
-        let acl = |access: &str, acl: &Acl| json!({"accessType": access, "accessControlList": acl_text(acl)});
+        let acl =
+            |access: &str, text: &str| json!({"accessType": access, "accessControlList": text});
+        let acls = [
+            acl("ADMINISTER_QUEUE", &acl_text(&config.admin_acl)),
+            acl("APPLICATION_MAX_PRIORITY", queue_keys::priority_acl(self.source, self.queue)),
+            acl("SUBMIT_APP", &acl_text(&config.submit_acl)),
+        ];
         json!({
             "queueName": config.name,
             "queuePath": path,
@@ -158,7 +170,7 @@ impl<'a> Report<'a> {
                 LabelAccess::Only(labels) => labels.iter().map(Partition::as_str).collect(),
             },
             "maximumAllocation": self.resources(config.maximum_allocation),
-            "queueAcls": {"queueAcl": [acl("ADMINISTER_QUEUE", &config.admin_acl), acl("SUBMIT_APP", &config.submit_acl)]},
+            "queueAcls": {"queueAcl": acls},
             "queuePriority": config.priority,
             "orderingPolicyInfo": match (is_leaf, config.app_order, config.queue_order) {
                 (true, AppOrder::Fifo, _) => "fifo",
@@ -206,6 +218,7 @@ impl<'a> Report<'a> {
             _ => Resources::ZERO,
         };
         let amounts = json!({
+            "queueCapacityVectorInfo": queue_keys::capacity_vector(self.queue, partition),
             "maxAMLimitPercentage": if self.queue.is_leaf { percent(config.am_fraction_in(partition)) } else { 0.0 },
             "configuredMinResource": self.resources(least),
             "configuredMaxResource": self.resources(most),
@@ -281,7 +294,7 @@ impl<'a> Report<'a> {
     }
 }
 
-fn percent(share: Fraction) -> f64 {
+pub(super) fn percent(share: Fraction) -> f64 {
     share.times(Fraction::new(100, 1)).to_f64()
 }
 

@@ -83,7 +83,7 @@ struct LocalResource {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Size {
+pub(super) struct Size {
     memory: Loose<i64>,
     v_cores: Option<Loose<i32>>,
     resource_informations: Option<NamedSizes>,
@@ -274,7 +274,7 @@ impl LocalResource {
 }
 
 impl Size {
-    fn into_message(self) -> pb::ResourceProto {
+    pub(super) fn into_message(self) -> pb::ResourceProto {
         let named = self.resource_informations.into_iter().flat_map(|it| it.resource_information.0);
         let named = named.map(|it| pb::ResourceInformationProto {
             key: it.name,

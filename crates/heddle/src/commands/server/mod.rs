@@ -77,6 +77,9 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         // Reading a large or slow data directory takes a while, and is safe to break off.
         () = signals.next() => return Ok(ExitCode::SUCCESS),
     };
+    if site.as_ref().is_some_and(|site| site.files().web.filters_lists) {
+        service.filter_lists_by_user();
+    }
     tracing::info!(id = replica.id, grpc = replica.grpc, http = replica.http, "serving");
     compare_with_log(&service, &initial).await?;
     let founding = initial.map(|Initial { config, labels, mappings, rules, .. }| Founding {
@@ -107,6 +110,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         addresses: addresses.collect(),
         listening,
         dropped_log_lines: crate::logging::dropped_lines,
+        log_level: crate::logging::level,
     };
     let hadoop = async {
         match hadoop {

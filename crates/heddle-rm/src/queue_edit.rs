@@ -1,0 +1,126 @@
+//! A change to some queues, as stock's `scheduler-conf` takes it.
+
+use std::collections::BTreeMap;
+
+use heddle_core::Refusal;
+use heddle_core::bounds::quote;
+use heddle_core::config::{Properties, Source};
+use serde::{Deserialize, Serialize};
+
+const PREFIX: &str = "yarn.scheduler.capacity.";
+/// The history names this many of the queues that an edit touches.
+const NAMED_IN_SUMMARY: usize = 3;
+
+/// The leader applies the parts in this order to the configuration then in force, so edits that
+/// cross each other both take effect. An empty value unsets its key.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct QueueEdit {
+    /// Full paths. Each queue goes with all the keys below it.
+    pub remove: Vec<String>,
+    /// Full paths, each with keys that lack the queue's prefix.
+    pub add: Vec<(String, Properties)>,
+    pub update: Vec<(String, Properties)>,
+    /// Whole keys.
+    pub global: Properties,
+}
+
+impl QueueEdit {
+    /// What `scheduler-conf` shows: the queue file, and the scheduler's keys among the settings.
+    pub fn scope(source: &Source) -> BTreeMap<&str, &str> {
+        let settings = source.settings.iter().filter(|(key, _)| key.starts_with(PREFIX));
+        settings.chain(&source.queues).map(|(key, value)| (&**key, &**value)).collect()
+    }
+
+    /// Edits the properties, and leaves it to the validator to judge the result.
+    pub fn apply(&self, source: &mut Source) -> Result<(), Refusal> {
+        for path in &self.remove {
+            let (parent, name) = split(path)?;
+            let mut siblings = children(source, parent);
+            let position = siblings.iter().position(|it| it == name);
+            let unknown = || Refusal::invalid(format!("there is no queue {}", quote(path)));
+            siblings.remove(position.ok_or_else(unknown)?);
+            set_children(source, parent, &siblings);
+            let below = key(path, "");
+            for properties in [&mut source.queues, &mut source.settings] {
+                let own = properties.range(below.clone()..).map(|(key, _)| key);
+                for key in Vec::from_iter(own.take_while(|it| it.starts_with(&below)).cloned()) {
+                    properties.remove(&key);
+                }
+            }
+        }
+        for (path, keys) in &self.add {
+            let (parent, name) = split(path)?;
+            let mut siblings = children(source, parent);
+            if siblings.iter().any(|it| it == name) {
+                return Err(Refusal::conflict(format!("queue {} already exists", quote(path))));
+            }
+            siblings.push(name.into());
+            set_children(source, parent, &siblings);
+            keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
+        }
+        for (path, keys) in &self.update {
+            keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
+        }
+        self.global.iter().for_each(|(key, value)| set(source, key.clone(), value));
+        Ok(())
+    }
+
+    /// How many queues and keys the edit names.
+    pub fn size(&self) -> usize {
+        let queues = self.add.iter().chain(&self.update).map(|(_, keys)| 1 + keys.len());
+        self.remove.len() + queues.sum::<usize>() + self.global.len()
+    }
+
+    /// A line for the history.
+    pub(crate) fn summary(&self) -> String {
+        let removed = self.remove.iter().map(|path| (path, "removed"));
+        let added = self.add.iter().map(|(path, _)| (path, "added"));
+        let changed = self.update.iter().map(|(path, _)| path).chain(self.global.keys());
+        let mut all = removed.chain(added).chain(changed.map(|name| (name, "changed")));
+        let named = all.by_ref().take(NAMED_IN_SUMMARY);
+        let named = Vec::from_iter(named.map(|(name, verb)| format!("{} {verb}", quote(name))));
+        match all.count() {
+            0 => format!("scheduler-conf: {}", named.join(", ")),
+            more => format!("scheduler-conf: {}, and {more} more", named.join(", ")),
+        }
+    }
+}
+
+fn key(path: &str, name: &str) -> String {
+    format!("{PREFIX}{path}.{name}")
+}
+
+fn split(path: &str) -> Result<(&str, &str), Refusal> {
+    let parts = path.rsplit_once('.').filter(|(_, name)| !name.is_empty() && !name.contains(','));
+    parts.filter(|_| path.starts_with("root.")).ok_or_else(|| {
+        Refusal::invalid(format!("{} is not the full path of a queue below root", quote(path)))
+    })
+}
+
+fn children(source: &Source, parent: &str) -> Vec<String> {
+    let key = key(parent, "queues");
+    let list = source.queues.get(&key).or(source.settings.get(&key)).map_or("", |it| it);
+    list.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect()
+}
+
+/// A queue that turns from a leaf into a parent, or back, loses its ordering policy, since the two
+/// kinds have none in common.
+fn set_children(source: &mut Source, parent: &str, names: &[String]) {
+    if children(source, parent).is_empty() != names.is_empty() {
+        set(source, key(parent, "ordering-policy"), "");
+    }
+    set(source, key(parent, "queues"), &names.join(","));
+}
+
+/// A key stays among the settings if it is there. Unset, it must not show through from there.
+fn set(source: &mut Source, key: String, value: &str) {
+    let is_setting = source.settings.contains_key(&key) && !source.queues.contains_key(&key);
+    if value.is_empty() {
+        source.settings.remove(&key);
+        source.queues.remove(&key);
+    } else if is_setting {
+        source.settings.insert(key, value.into());
+    } else {
+        source.queues.insert(key, value.into());
+    }
+}
