@@ -15,5 +15,5 @@ pub use difference::Difference;
 pub use heddle::play_heddle;
 pub use observation::{Figure, Transcript};
 pub use scenario::Scenario;
-pub use site::Site;
+pub use site::{Site, xml};
 pub use stock::Stock;

@@ -120,7 +120,8 @@ impl Site {
     }
 }
 
-fn xml(properties: &Properties) -> String {
+/// The text of a Hadoop configuration file.
+pub fn xml(properties: &Properties) -> String {
     let mut out = String::from("<configuration>\n");
     for (name, value) in properties {
         let [name, value] = [name, value].map(|t| t.replace('&', "&amp;").replace('<', "&lt;"));

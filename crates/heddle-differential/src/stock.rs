@@ -140,7 +140,8 @@ impl Stock {
         self.ask(&["app", name, &id]).await
     }
 
-    async fn ask(&mut self, words: &[&str]) -> Result<String> {
+    /// Sends the JVM one command, and returns its reply.
+    pub async fn ask(&mut self, words: &[&str]) -> Result<String> {
         self.commands.write_all(format!("{}\n", words.join("\t")).as_bytes()).await?;
         self.replies.next_line().await?.context("the JVM has exited: see stock.log")
     }
