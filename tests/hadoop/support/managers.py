@@ -45,6 +45,10 @@ class Manager(ABC):
     def send(self, replica: str, signal_number: signal.Signals) -> None:
         self._processes[replica].send(signal_number)
 
+    def terminate(self, replica: str) -> None:
+        """Stops a replica as an operator does, and waits for its exit."""
+        self._processes.pop(replica).terminate()
+
     def stop(self) -> None:
         for replica in list(self._processes):
             self.kill(replica)

@@ -1,10 +1,14 @@
 //! The settings that NodeManagers, jobs and clients need for a quick failover.
 
+use std::time::Duration;
+
 use heddle_core::config::{Properties, Timers};
 
+use super::folder::Folder;
 use super::keys::{Keys, manager};
-use crate::Finding;
 use crate::check::values;
+use crate::cluster::Origin;
+use crate::{ClusterFile, FileError, Finding};
 
 const CALL_TIMEOUT: &str = "ipc.client.rpc-timeout.ms";
 /// The RPC timeout must exceed the time for which a replica holds a call while there is no leader.
@@ -16,6 +20,16 @@ const PAUSES: [(&str, i64); 2] =
     [("yarn.client.failover-sleep-base-ms", 100), ("yarn.client.failover-sleep-max-ms", 1_000)];
 const ATTEMPTS: &str = "yarn.client.failover-max-attempts";
 const USUAL_PATIENCE_MS: i64 = 900_000;
+
+impl ClusterFile {
+    /// How long Hadoop's clients keep an idle connection. `None` if the cluster has no such clients.
+    pub fn client_idle_time(&self) -> Result<Option<Duration>, FileError> {
+        let Origin::HadoopFolder = self.origin else { return Ok(None) };
+        let key = "ipc.client.connection.maxidletime";
+        let idle_ms = Folder::read(&self.path)?.with_keys(|keys| keys.get(key, values::count))?;
+        Ok(Some(Duration::from_millis(idle_ms.unwrap_or(10_000))))
+    }
+}
 
 /// The settings that the folder lacks, and a warning if its RPC timeout will not do.
 pub(super) fn advise(keys: &Keys, timers: &Timers) -> (Properties, Option<Finding>) {

@@ -25,6 +25,7 @@ mod run;
 mod server;
 mod simulate;
 pub(crate) mod status;
+mod whole;
 
 use std::process::ExitCode;
 

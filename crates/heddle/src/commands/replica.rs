@@ -10,8 +10,10 @@ use heddle_client::proto::{
 };
 use serde_json::json;
 
+use super::whole;
 use crate::context::Context;
 use crate::output::{self, Table, json, text};
+use crate::parse;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A learner that has been silent for this long is not catching up.
@@ -30,6 +32,15 @@ pub(crate) enum Command {
     Replace(Newcomer),
     /// Remove a replica, running or not, unless that would lose the quorum
     Remove { id: String },
+    /// Wait until another replica can be stopped without stalling a client
+    ///
+    /// Run it after each start of a rolling restart. Every member must serve reads and, in a
+    /// cluster of NodeManagers, go on doing so until clients have closed their idle connections.
+    Wait {
+        /// Fail if a replica is down after this long
+        #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse::duration)]
+        timeout: Duration,
+    },
 }
 
 #[derive(Debug, clap::Args)]
@@ -64,6 +75,10 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
         Command::Remove { id } => {
             client.remove_replica(about(&id)).await?;
             format!("Removed {id}. Take it out of the cluster file.")
+        }
+        Command::Wait { timeout } => {
+            whole::await_lasting(timeout, context).await?;
+            "Every replica serves, and one can be stopped.".into()
         }
     };
     show(&done, &client, context).await

@@ -4,22 +4,18 @@ use std::collections::HashSet;
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
-use futures::future::join_all;
+use anyhow::{Result, ensure};
 use heddle_client::Client;
-use heddle_client::proto::{ListLabelsRequest, ListReplicasRequest, Replica};
 
 use super::report::{Report, Writes, longest_gap};
 use crate::commands::replica::{about, successor};
+use crate::commands::whole::find_replicas_down;
 use crate::context::{Context, Usage};
 use crate::output;
 
 /// How many probes are sent before the handover, and again after it.
 const PROBES: usize = 25;
 const PROBE_PAUSE: Duration = Duration::from_millis(10);
-/// How long a replica has to show that it is up, which outlasts an election.
-const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
-const CHECK_PAUSE: Duration = Duration::from_millis(100);
 
 /// A probe draws an application id and submits nothing. That is a write which leaves no trace, and
 /// if it is lost, its id is drawn again.
@@ -75,32 +71,4 @@ pub(super) async fn run(is_confirmed: bool, context: &Context) -> Result<Report>
     let writes = Writes { acknowledged: answers.len(), lost: answers.len() - ids.len() };
     let replicas_down = find_replicas_down(&client, context).await?;
     Ok(Report { gaps, writes, containers: None, replicas_down })
-}
-
-/// The members that stay down for [`CHECK_TIMEOUT`], each with the reason.
-async fn find_replicas_down(client: &Client, context: &Context) -> Result<Vec<(String, String)>> {
-    let deadline = Instant::now() + CHECK_TIMEOUT;
-    loop {
-        let members = client.list_replicas(ListReplicasRequest {}).await?.replicas;
-        let checks = join_all(members.iter().map(|member| check_member(member, context))).await;
-        let failures = members.into_iter().zip(checks);
-        let down = Vec::from_iter(
-            failures.filter_map(|(member, check)| Some((member.id, check.err()?.to_string()))),
-        );
-        if down.is_empty() || Instant::now() >= deadline {
-            return Ok(down);
-        }
-        tokio::time::sleep(CHECK_PAUSE).await;
-    }
-}
-
-/// A replica answers a linearizable read only once it has applied all that the leader has
-/// committed, so the read also finds one that is in touch but stuck.
-async fn check_member(member: &Replica, context: &Context) -> Result<()> {
-    ensure!(member.in_touch, "it does not answer the leader");
-    let listed = context.cluster_file()?.replica(&member.id).map(|it| it.grpc.clone());
-    let client = context.client_at([listed.unwrap_or_else(|_| member.address.clone())])?;
-    let client = client.with_patience(CHECK_TIMEOUT);
-    let read = client.list_labels(ListLabelsRequest::default()).await;
-    read.map(drop).map_err(|error| anyhow!("it does not serve reads ({error})"))
 }
