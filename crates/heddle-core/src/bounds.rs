@@ -50,6 +50,9 @@ pub const LABEL_EXPRESSIONS_PER_APP: usize = 64;
 
 /// The holders who have a revoked certificate, and each revocation of a replica's besides.
 pub const REVOCATIONS: usize = 10_000;
+/// The events that one version of the timeline service has yet to take.
+pub const TIMELINE_BACKLOG_BYTES: u64 = 32 * 1024 * 1024;
+
 /// How many request ids are remembered, so that a repeat has no second effect.
 pub const REMEMBERED_REQUESTS: usize = 10_000;
 pub const STEPS_PER_ROUND: usize = 4_096;

@@ -17,6 +17,7 @@ mod plan;
 mod protocol;
 mod queues;
 mod state;
+pub mod timeline;
 mod types;
 pub mod yarn;
 

@@ -7,6 +7,7 @@ use heddle_core::config::Caller;
 use heddle_core::format::Since;
 use heddle_core::model::{Drawer, NodeSpec};
 use heddle_core::request::{AskRequest, Heartbeat, Request};
+use heddle_core::timeline::TimelineRequest;
 use heddle_core::{
     AllocateReply, AppId, AttemptId, HeartbeatReply, Refusal, RegisterMasterReply,
     RegisterNodeReply, bounds,
@@ -49,6 +50,8 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
 
         Request::RegisterNode(spec) => (RunNode(&spec.id), None),
         Request::UnregisterNode { node, .. } => (RunNode(node), None),
+        Request::Timeline(_, TimelineRequest::ReportCollectors(..)) => (RunNodeManager, None),
+        Request::Timeline(..) => (Action::Authenticate, None),
         Request::RegisterNodeManager(_) => (RunNodeManager, None),
         Request::UnregisterNodeManager(_) => (RunNodeManager, Some("UnregisterNodeManager")),
     }

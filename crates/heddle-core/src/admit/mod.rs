@@ -8,6 +8,7 @@ mod asks;
 mod footprint;
 mod routing;
 mod submit;
+mod timeline;
 
 use crate::command::{Command, Proposal};
 use crate::config::Workers;
@@ -107,6 +108,7 @@ impl State {
                 bounds::at_most(listed, bounds::NODES, "included and excluded hosts")?;
                 Command::Yarn(YarnCommand::SetHostLists { lists, first })
             }
+            Request::Timeline(_, request) => self.admit_timeline(request),
             Request::Revoke(revocation, _) => self.admit_revocation(revocation)?,
             Request::ForgetGroups => Command::Yarn(YarnCommand::ForgetGroups),
             Request::ResizeNodes(sizes) => {

@@ -38,6 +38,7 @@ impl State {
         bounds::at_most(kind.len(), bounds::NAME_BYTES, "bytes of application type")?;
         bounds::at_most(tags.len(), bounds::TAGS_PER_APP, "tags")?;
         tags.iter().try_for_each(|tag| check_name(tag, "tag"))?;
+        self.check_flow(&tags)?;
 
         let path = self.route(&submission.queue, &caller, &name)?;
         let tree = self.tree_with(&path)?;

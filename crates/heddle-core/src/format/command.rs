@@ -14,6 +14,7 @@ use crate::model::{
     AppSpec, Ask, AskKey, Drawer, Exit, FinalStatus, NodeKey, NodeSpec, Policy, Revocation,
     TokenSecret,
 };
+use crate::timeline::TimelineCommand;
 use crate::yarn::YarnCommand;
 use crate::{
     AppId, AttemptId, ContainerId, Label, Name, NamedResources, NodeId, NodeTarget, Partition,
@@ -148,6 +149,7 @@ pub enum Command {
     Revoke(Revocation),
     /// Gives the applications whose ids are yet to be issued another secret for their AMs' tokens.
     RollTokenSecret(TokenSecret),
+    Timeline(TimelineCommand),
 }
 
 impl Command {
@@ -181,7 +183,7 @@ impl Command {
             | Self::SetLifetime { .. }
             | Self::DescribeMaster { .. } => FIRST_LEVEL,
             Self::SetPolicy(_) | Self::ShiftTime { .. } => 3,
-            Self::Revoke(_) | Self::RollTokenSecret(_) => 3,
+            Self::Revoke(_) | Self::RollTokenSecret(_) | Self::Timeline(_) => 3,
         };
         of_kind.max(lowest_level(self))
     }

@@ -33,6 +33,7 @@ pub fn additions(level: u8) -> &'static [&'static str] {
             "authors in the configuration's history",
             "application and request ids that belong to one caller",
             "revoking certificates",
+            "the timeline service",
             "setting its time by the wall clocks without moving a deadline",
         ],
         _ => &[],

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::Caller;
 use crate::format::{Needs, Since};
 use crate::model::{Drawer, Exit, FinalStatus, NodeSpec, Place, Revocation};
+use crate::timeline::TimelineRequest;
 use crate::yarn::{HostLists, NodeManagerSpec, YarnSpec};
 use crate::{
     AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
@@ -89,6 +90,7 @@ pub enum Request {
     /// Has every replica look up users' groups afresh.
     ForgetGroups,
     Revoke(Revocation, Needs<3>),
+    Timeline(Needs<3>, TimelineRequest),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

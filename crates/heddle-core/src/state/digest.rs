@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{State, Stored};
 use crate::format;
+use crate::timeline::{Backlog, TIMELINE_LEVEL, Timeline};
 use crate::yarn::YarnState;
 
 pub const DIGEST_PARTS: u32 = 64;
@@ -40,6 +41,7 @@ impl State {
             policy,
             drawn_ids,
             trust,
+            timeline,
         } = &self.stored;
 
         // A sum does not depend on the order of its terms, which differs between replicas.
@@ -49,6 +51,17 @@ impl State {
         sum.add_all(managers.in_any_order().filter(|(key, _)| is_in_part(key.0)));
         sum.add_all(apps.in_any_order().filter(|(id, _)| is_in_part(id.number.into())));
         sum.add_all(finished.iter().filter(|(id, _)| is_in_part(id.number.into())));
+        if *level >= TIMELINE_LEVEL {
+            let Timeline { settings, backlogs, collectors } = &**timeline;
+            sum.add_all(collectors.iter().filter(|(id, _)| is_in_part(id.number.into())));
+            // One application can have most of a backlog, so events are shared out one by one.
+            for (app, line) in backlogs.iter().flat_map(|backlog| backlog.lines_after(None)) {
+                sum.add_all(line.iter().filter(|(n, _)| is_in_part(*n)).map(|event| (app, event)));
+            }
+            if part == 7 {
+                sum.add(&(settings, backlogs.each_ref().map(Backlog::counters)));
+            }
+        }
         match part {
             0 => sum.add(&(level, founded_ms, now_ms, serial, epoch, totals, policy)),
             1 => sum.add(&(config, auto_queues)),

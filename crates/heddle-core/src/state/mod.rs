@@ -24,6 +24,7 @@ use crate::model::{
     Policy, Trust,
 };
 use crate::queues::AutoQueue;
+use crate::timeline::Timeline;
 use crate::yarn::YarnState;
 use crate::{
     AppId, AttemptId, ContainerId, Labels, Name, NodeId, NodeLabel, NodeTarget, Partition, QueueIx,
@@ -69,6 +70,7 @@ pub struct Stored {
     pub(crate) policy: Since<3, Arc<Policy>>,
     pub(crate) drawn_ids: Since<3, DrawnIds>,
     pub(crate) trust: Since<3, Trust>,
+    pub(crate) timeline: Since<3, Timeline>,
 }
 
 impl Stored {

@@ -11,6 +11,9 @@ use heddle_core::model::{
     AskKey, Exit, FinalStatus, NodeSpec, Place, Policy, Revocation, TokenSecret,
 };
 use heddle_core::request::{AskRequest, Request, Submission};
+use heddle_core::timeline::{
+    ContainerScope, Loss, Publishing, Settled, TimelineCommand, TimelineSettings, TimelineVersion,
+};
 use heddle_core::yarn::{HostLists, LogNews, NodeManagerHeartbeat, NodeManagerSpec, YarnSpec};
 use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
 
@@ -53,12 +56,22 @@ pub(super) fn record(level: u8) -> Vec<Entry> {
     }
     labels(&mut it);
     nodes(&mut it);
+    let publishing = Some(Publishing { containers: ContainerScope::All, most_bytes: 32 * 1024 });
+    let settings = TimelineSettings { has_collectors: true, publishing: [publishing; 2] };
+    let publish = Command::Timeline(TimelineCommand::Configure(settings));
+    if let Ok(proposal) = it.state.within_level(publish.into()) {
+        it.write(proposal);
+    }
     applications(&mut it);
+    let holder = it.state.live_apps().next().unwrap().attempt.id();
+    let settled = Settled { app: holder.app, through: 40, lost: Some((Loss::Refused, 1)) };
     let revocation = Revocation { holder: "replica rm1".into(), up_to_ms: 9, is_replica: true };
     let later = [
         Command::ShiftTime { by_ms: -500 },
         Command::RollTokenSecret(TokenSecret([5; 24])),
         Command::Revoke(revocation),
+        Command::Timeline(TimelineCommand::SetCollectors(vec![(holder, parse("n:3"))])),
+        Command::Timeline(TimelineCommand::Settle(TimelineVersion::One, vec![settled])),
     ];
     for command in later {
         if let Ok(proposal) = it.state.within_level(command.into()) {

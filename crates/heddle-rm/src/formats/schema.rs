@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use heddle_core::command::{self, Allocation, Command};
 use heddle_core::format::{FIRST_LEVEL, NEWEST_LEVEL, at_level};
 use heddle_core::yarn::{self, AskEdit};
-use heddle_core::{config, model, request};
+use heddle_core::{config, model, request, timeline};
 use serde::{Deserialize, Deserializer};
 use serde_reflection::{
     ContainerFormat, Format, Named, Registry, Tracer, TracerConfig, VariantFormat,
@@ -36,6 +36,7 @@ fn new_tracer() -> Tracer {
     trace!(tracer:
         config::Acl, command::Outcome, heddle_core::LabelSource, heddle_core::NodeTarget,
         model::Departure, model::NodeState, model::FinalStatus, yarn::LogNews,
+        timeline::ContainerScope, timeline::Loss, timeline::TimelineVersion,
     );
     tracer
 }
@@ -48,6 +49,7 @@ fn stored_schema(level: u8) -> String {
         config::Maximum, config::QueueOrder, config::Workers, heddle_core::Calculator,
         heddle_core::LabelSourceKind, model::AppState, model::Locality, model::Phase,
         command::Step, command::Overdue, yarn::KeyKind, yarn::YarnCommand,
+        timeline::ContainerEnd, timeline::Happening, timeline::TimelineCommand,
     );
     let (_, commands) = tracer.trace_simple_type::<Command>().unwrap();
     let roots = [
@@ -65,6 +67,7 @@ fn stored_schema(level: u8) -> String {
 fn calls_schema(_: u8) -> String {
     let mut tracer = new_tracer();
     trace!(tracer:
+        timeline::TimelineRequest,
         heddle_core::RefusalKind, heddle_raft::Change, request::Request, crate::ConfigChange,
         crate::Error, calls::Operation, calls::Call, calls::Reply,
     );

@@ -24,6 +24,7 @@ impl State {
             app.attempt.tracking_url = tracking_url;
             app.attempt.mailbox.last.node_updates = so_far..so_far;
             self.mark_master_running(attempt.app);
+            self.publish_registration(attempt.app);
         } else if level >= 3 && app.is_resumable() {
             *app.attempt.mailbox.resumed_at = app.attempt.mailbox.response_id;
         }

@@ -11,6 +11,7 @@ use crate::model::{
     Mailbox, Phase, Policy, Preempted,
 };
 use crate::state::accounting::Sign;
+use crate::timeline::ContainerEnd;
 use crate::yarn::Aggregation;
 use crate::{AppId, AttemptId, Name, QueueIx, Refusal, Resources, State, Table, bounds};
 
@@ -60,6 +61,7 @@ impl State {
         };
         self.stored.drawn_ids.take(id.number);
         self.stored.apps.insert(id, Box::new(app));
+        self.publish_submission(id);
         self.begin_attempt(id);
         Ok(())
     }
@@ -106,12 +108,21 @@ impl State {
     }
 
     /// Takes the current attempt out of the accounting, with every container that `keep` does not claim.
-    fn close_attempt(&mut self, id: AppId, diagnostics: &str, keep: impl Fn(&Container) -> bool) {
+    fn close_attempt(
+        &mut self,
+        id: AppId,
+        (state, status): (AppState, FinalStatus),
+        diagnostics: &str,
+        keep: impl Fn(&Container) -> bool,
+    ) {
         self.clear_asks(id);
         let containers = self.live_app(id).into_iter().flat_map(|app| app.containers.iter());
         let ending: Vec<_> = containers.filter(|(_, c)| !keep(c)).map(|(id, _)| id).collect();
         for container in ending {
-            let removed = self.remove_container(container);
+            let removed = self.remove_container(container, |it| match state {
+                AppState::Finished if it.is_master => ContainerEnd::Unregistered,
+                _ => ContainerEnd::WithAttempt,
+            });
             self.changes.orders.extend(removed.map(|container| container.node));
         }
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
@@ -122,6 +133,7 @@ impl State {
         self.changes.demand.insert(id);
         self.changes.news.insert(id);
         self.changes.leaves.insert(app.leaf);
+        self.publish_attempt_end(id, state, status);
     }
 
     pub(super) fn master_exited(&mut self, exit: &Exit) {
@@ -157,7 +169,8 @@ impl State {
 
         let keep =
             |c: &Container| spec.keep_containers && !c.is_master() && c.phase == Phase::Running;
-        self.close_attempt(id, &self.wording().attempt_failed.fill(&[&why]), keep);
+        let outcome = (AppState::Failed, FinalStatus::Undefined);
+        self.close_attempt(id, outcome, &self.wording().attempt_failed.fill(&[&why]), keep);
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
         app.failures_ms = failures_ms;
         let next = id.attempt(attempt.number.saturating_add(1));
@@ -184,7 +197,7 @@ impl State {
         status: FinalStatus,
         diagnostics: String,
     ) {
-        self.close_attempt(id, &diagnostics, |_| false);
+        self.close_attempt(id, (state, status), &diagnostics, |_| false);
         let Some(mut app) = self.stored.apps.remove(&id) else { return };
         self.touch_queue(&app.queue);
         app.ending = Some(Ending { state, status, diagnostics, at_ms: self.stored.now_ms });
@@ -206,6 +219,7 @@ impl State {
         self.changes.ended.push(app.clone());
         self.stored.finished.insert(id, app);
         self.stored.finish_order.push_back(id);
+        self.publish_end(id);
         self.forget_old_apps();
     }
 
@@ -243,6 +257,7 @@ impl State {
         if must_qualify {
             self.trim_reservations(id, AskKey::MASTER, 0);
         }
+        self.publish_update(id);
         Ok(())
     }
 
@@ -261,6 +276,7 @@ impl State {
         app.priority = priority;
         self.accounting.account_activation(app, Sign::Plus);
         self.changes.demand.insert(id);
+        self.publish_update(id);
         Ok(())
     }
 }

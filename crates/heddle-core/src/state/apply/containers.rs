@@ -7,6 +7,7 @@ use crate::command::Placement;
 use crate::config::AppOrder;
 use crate::model::{Container, Exit, Locality, NodeKey, Phase, Terms};
 use crate::state::accounting::Sign;
+use crate::timeline::{ContainerEnd, ContainerFacts};
 use crate::{AppId, ContainerId, State, Stored};
 
 impl State {
@@ -46,6 +47,7 @@ impl State {
         if !app.reserved.is_empty() {
             self.trim_reservations(attempt.app, key, still_wanted);
         }
+        self.publish_grant(id);
     }
 
     /// Orders a granted container started. A repeat, or one for an ended container, does nothing.
@@ -66,6 +68,9 @@ impl State {
         };
         if container.phase != Phase::Running {
             container.phase = Phase::Running;
+            if container.is_master() && id.attempt.number == 1 {
+                self.publish_launch(id.app());
+            }
             self.stored.nodes.entry(node).and_modify(|node| node.containers.mark_started(&id));
             self.stored.totals.started += 1;
             self.note_visit(id.app(), node);
@@ -96,7 +101,9 @@ impl State {
     /// Ends a container, and lets its application know.
     pub(super) fn end_container(&mut self, exit: Exit) {
         let id = exit.container;
-        let Some(container) = self.remove_container(id) else { return };
+        let (status, why) = (exit.status, &exit.diagnostics);
+        let end = |_: &_| ContainerEnd::Exited { status, diagnostics: why.clone() };
+        let Some(container) = self.remove_container(id, end) else { return };
         if container.is_master() {
             return self.master_exited(&exit);
         }
@@ -115,8 +122,13 @@ impl State {
         }
     }
 
-    /// Takes a container out of the accounting, and tells nobody.
-    pub(super) fn remove_container(&mut self, id: ContainerId) -> Option<Container> {
+    /// Takes a container out of the accounting, and tells only the timeline service.
+    pub(super) fn remove_container(
+        &mut self,
+        id: ContainerId,
+        end: impl FnOnce(&ContainerFacts) -> ContainerEnd,
+    ) -> Option<Container> {
+        self.publish_container_end(id, end);
         let app = self.stored.apps.get_mut(&id.app())?;
         let container = app.containers.remove(&id)?;
         let held_ms = self.stored.now_ms.saturating_sub(container.granted_ms);

@@ -20,6 +20,7 @@ mod reopen;
 mod reservations;
 mod round;
 mod time;
+mod timeline;
 mod yarn;
 
 use std::collections::VecDeque;
@@ -111,6 +112,7 @@ impl State {
             }
             Command::SetPolicy(policy) => self.set_policy(*policy),
             Command::ShiftTime { by_ms } => self.shift_time(by_ms),
+            Command::Timeline(command) => self.execute_timeline(command),
             Command::Revoke(revocation) => self.stored.trust.revoke(revocation),
             Command::RollTokenSecret(secret) => {
                 self.stored.trust.roll(secret, self.stored.apps_issued.saturating_add(1));
