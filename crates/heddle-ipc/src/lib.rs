@@ -19,4 +19,5 @@ mod server;
 pub use client::{Client, ClientError, Login};
 pub use credentials::{Credentials, CredentialsError, Token};
 pub use exception::Exception;
+pub use server::activity::{Activity, Figures, Timing};
 pub use server::{Auth, Call, Handler, Identity, Limits, serve, serve_with_limits};

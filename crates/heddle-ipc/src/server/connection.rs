@@ -4,8 +4,9 @@ use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures::StreamExt;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -17,9 +18,12 @@ use super::reply::{self, End};
 use super::{Call, Handler, Identity, Limits};
 use crate::frame::{self, Frames, Parts};
 use crate::headers::{ErrorCode, MethodHeader, PING_CALL, RequestHeader};
+use crate::{Activity, Exception};
 
 /// How long a refused client has to read the reason.
 const LINGER: Duration = Duration::from_secs(2);
+/// The length in front of each frame.
+const LENGTH_BYTES: u64 = 4;
 
 /// A reply on its way out. The reply holds its call's share of the budget until it is written,
 /// which bounds the queue.
@@ -50,12 +54,20 @@ struct Connection<R, W> {
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
     async fn serve_calls(&mut self, handler: Arc<impl Handler>) -> Result<Infallible, End> {
         let Self { frames, socket, peer, limits } = self;
+        let activity = handler.activity();
+        let _open = activity.hold(|it| &mut it.open_connections);
         let handshake = Handshake { frames, socket }.identify(&*handler);
-        let identity = Arc::new(timeout(limits.handshake, handshake).await??);
+        let identity = timeout(limits.handshake, handshake).await?;
+        activity.count(|it| {
+            it.admitted_connections += u64::from(identity.is_ok());
+            it.proven_tokens += u64::from(matches!(identity, Ok(Identity::Token { .. })));
+            it.refused_handshakes += u64::from(matches!(identity, Err(End::Refused(_))));
+        });
+        let identity = Arc::new(identity?);
         frames.decoder_mut().set_max_frame_length(limits.frame_bytes as usize);
 
         let (replies, outbox) = mpsc::unbounded_channel();
-        let calls = Calls { handler, identity, peer: *peer, limits: *limits, replies };
+        let calls = Calls { handler, activity, identity, peer: *peer, limits: *limits, replies };
         // When reading ends, the writer still finishes its frames, so that a final error can
         // follow.
         let reading = async { Ok(calls.read(frames).await) };
@@ -75,6 +87,7 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
 /// The reading side of a connection whose client is known.
 struct Calls<H> {
     handler: Arc<H>,
+    activity: Arc<Activity>,
     identity: Arc<Identity>,
     peer: SocketAddr,
     limits: Limits,
@@ -90,23 +103,31 @@ impl<H: Handler> Calls<H> {
         let share = frame_bytes / calls_per_connection;
         let mut running = JoinSet::new();
         loop {
-            let (header, parts) = tokio::select! {
-                request = next_request(frames) => request?,
+            let frame = tokio::select! {
+                frame = next_frame(frames) => frame?,
                 Some(ended) = running.join_next() => {
                     ended.map_err(io::Error::from)?;
                     continue;
                 }
                 () = sleep(idle), if running.is_empty() => return Err(End::Idle),
             };
+            self.activity.count(|it| it.received_bytes += LENGTH_BYTES + frame.0.len() as u64);
+            let (header, parts) = split_header(frame)?;
             match header.call_id {
                 0.. => {
                     let cost = share.max(parts.0.len() as u32);
                     let call = self.parse(parts)?;
+                    let (arrived, waiting) =
+                        (Instant::now(), self.activity.hold(|it| &mut it.waiting_calls));
                     let permit = room.clone().acquire_many_owned(cost).await;
                     let permit = permit.expect("the semaphore is never closed");
                     let (handler, replies) = (self.handler.clone(), self.replies.clone());
+                    let activity = self.activity.clone();
                     running.spawn(async move {
-                        let reply = reply::to_call(header, handler.call(call).await);
+                        drop(waiting);
+                        let result = measured(&*handler, &activity, call, arrived).await;
+                        let reply = reply::to_call(header, result);
+                        activity.count(|it| it.sent_bytes += reply.len() as u64);
                         // Sending fails only if the connection has ended.
                         let _ = replies.send((reply, permit));
                     });
@@ -127,6 +148,19 @@ impl<H: Handler> Calls<H> {
     }
 }
 
+async fn measured(
+    handler: &impl Handler,
+    activity: &Arc<Activity>,
+    call: Call,
+    arrived: Instant,
+) -> Result<Bytes, Exception> {
+    let _running = activity.hold(|it| &mut it.running_calls);
+    let (method, began) = (call.method.clone(), Instant::now());
+    let result = handler.call(call).await;
+    activity.count_call(method, &result, began - arrived, began.elapsed());
+    result
+}
+
 async fn write_replies(
     socket: &mut (impl AsyncWrite + Unpin),
     mut outbox: mpsc::UnboundedReceiver<Reply>,
@@ -142,15 +176,22 @@ async fn write_replies(
 pub(super) async fn next_request(
     frames: &mut Frames<impl AsyncRead + Unpin>,
 ) -> Result<(RequestHeader, Parts), End> {
-    let mut parts = match frames.next().await.ok_or(End::Left)? {
-        Ok(frame) => Parts(frame.freeze()),
+    split_header(next_frame(frames).await?)
+}
+
+async fn next_frame(frames: &mut Frames<impl AsyncRead + Unpin>) -> Result<Parts, End> {
+    match frames.next().await.ok_or(End::Left)? {
+        Ok(frame) => Ok(Parts(frame.freeze())),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
             let limit = frames.decoder().max_frame_length();
             let message = format!("the request is longer than the limit of {limit} bytes");
-            return Err(End::violation(ErrorCode::UnreadableRequest, message));
+            Err(End::violation(ErrorCode::UnreadableRequest, message))
         }
-        Err(error) => return Err(error.into()),
-    };
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn split_header(mut parts: Parts) -> Result<(RequestHeader, Parts), End> {
     let header: RequestHeader = parts.message()?;
     if !header.is_whole_protobuf_request() {
         let message = "only protobuf requests in a single frame are served";

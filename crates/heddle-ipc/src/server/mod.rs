@@ -1,5 +1,6 @@
 //! The server: one task for each connection, and one for each call.
 
+pub(crate) mod activity;
 pub(crate) mod connection;
 mod handshake;
 mod reply;
@@ -14,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::Exception;
+use crate::{Activity, Exception};
 
 /// What a port demands of its clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +56,11 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Answers a call with its encoded reply message.
     fn call(&self, call: Call) -> impl Future<Output = Result<Bytes, Exception>> + Send;
+
+    /// Where the port's work is counted. The default is a meter that nobody reads.
+    fn activity(&self) -> Arc<Activity> {
+        Arc::default()
+    }
 }
 
 /// The bounds of one port. Only the limit on connections is shared between clients.
@@ -125,6 +131,7 @@ pub async fn serve_with_limits(
                 if connections.len() < limits.connections {
                     connections.spawn(connection::run(socket.into_split(), peer, handler.clone(), limits));
                 } else {
+                    handler.activity().count(|it| it.dropped_connections += 1);
                     tracing::warn!(%peer, limit = limits.connections, "too many IPC connections");
                 }
             }
