@@ -65,6 +65,8 @@ async fn every_replica_proxies_to_the_registered_url_alone() {
         }
         assert!(!answer.contains("secret") && !answer.contains("=root"), "{answer}");
     }
+    let named = get(&site, 0, &format!("{base}/?user.name=a%3Bb")).await;
+    assert!(named.contains("cookie: proxy-user=a%3bb\r\n"), "{named}");
     assert!(get(&site, 0, &format!("{base}/../x")).await.starts_with("http/1.0 400"));
     assert!(get(&site, 0, "/proxy/application_1_0001/").await.starts_with("http/1.0 404"));
     let direct = get(&site, 1, &base.replace("/proxy/", "/proxy/redirect/")).await;

@@ -20,7 +20,6 @@ use crate::failure::Failure;
 use crate::listener::Peer;
 use crate::params::Params;
 
-pub(crate) const NOBODY: &str = WebSettings::NOBODY;
 /// Marks what the application proxy sends, since an AM can name a replica as its own address.
 pub(crate) const VIA_PROXY: &str = "1.1 heddle-proxy";
 
@@ -191,7 +190,9 @@ fn unnamed(why: &str) -> Failure {
 pub(crate) async fn remember_name(params: Params, request: Request, next: Next) -> Response {
     let cookie = params.get("user.name").map(|name| {
         let name = String::from_iter(form_urlencoded::byte_serialize(name.as_bytes()));
-        (header::SET_COOKIE, format!("{COOKIE}\"u={name}\"; Path=/; HttpOnly"))
+        // Hadoop's clients parse the cookie, and insist on a principal, a type and an expiry.
+        let fields = format!("u={name}&p={name}&t=simple&e=-1");
+        (header::SET_COOKIE, format!("{COOKIE}\"{fields}\"; Path=/; HttpOnly"))
     });
     (AppendHeaders(cookie), next.run(request).await).into_response()
 }
@@ -234,6 +235,12 @@ impl FromRequestParts<Arc<Door>> for Operator {
         let sender = Sender::of(parts);
         sender.on_behalf(door, sender.operator(&door.setup)?).await.map(Self)
     }
+}
+
+/// The actor of a visit to an AM's pages, which anyone may make who may read.
+pub(crate) async fn visitor(parts: &Parts, door: &Door) -> Result<Actor, Failure> {
+    let sender = Sender::of(parts);
+    sender.on_behalf(door, sender.reader(&door.setup)?).await
 }
 
 #[cfg(test)]

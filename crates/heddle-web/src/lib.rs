@@ -56,7 +56,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -
     // Only stock AMs have a use for the proxy.
     if door.setup.site.is_some() {
         let (own_address, listening) = (listener.local_addr()?.ip(), door.setup.listening.clone());
-        routes = routes.merge(proxy::routes(service.clone(), own_address, listening));
+        routes = routes.merge(proxy::routes(door.clone(), own_address, listening));
     }
     let routes = routes.layer(axum::middleware::map_request(listener::identify));
     let routes = routes.layer(from_fn(access::remember_name));

@@ -5,6 +5,7 @@ import java.io.ByteArrayInputStream;
 import java.io.ByteArrayOutputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.lang.reflect.Constructor;
 import java.util.Arrays;
 import java.util.Base64;
 import org.apache.hadoop.conf.Configuration;
@@ -89,6 +90,15 @@ public class CliRunner {
         return new NodeCLI();
       case "nodeattributes":
         return named("NodeAttributesCLI");
+      case "schedulerconf":
+        return named("SchedConfCLI");
+      case "daemonlog":
+        // Its public main method would end the JVM.
+        Constructor<?> daemonlog =
+            Class.forName("org.apache.hadoop.log.LogLevel$CLI")
+                .getDeclaredConstructor(Configuration.class);
+        daemonlog.setAccessible(true);
+        return (Tool) daemonlog.newInstance(conf);
       case "cluster":
         return new ClusterCLI();
       case "queue":

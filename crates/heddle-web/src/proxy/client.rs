@@ -16,7 +16,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use tokio::time::timeout;
 
-use crate::access::{NOBODY, VIA_PROXY};
+use crate::access::VIA_PROXY;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest that an AM may be silent, before its answer or within it.
@@ -30,12 +30,15 @@ pub(super) struct MasterClient {
     /// The address by which an AM's filter knows the ResourceManager.
     pub from: Option<IpAddr>,
     pub addresses: Vec<SocketAddr>,
+    /// The user to whom the AM applies its ACLs.
+    pub visitor: String,
 }
 
 impl MasterClient {
     pub(super) async fn send(&self, mut request: Request) -> Result<Response, BoxError> {
         // An AM that is told no name checks no ACL.
-        request.headers_mut().insert(header::COOKIE, format!("proxy-user={NOBODY}").try_into()?);
+        let visitor = String::from_iter(form_urlencoded::byte_serialize(self.visitor.as_bytes()));
+        request.headers_mut().insert(header::COOKIE, format!("proxy-user={visitor}").try_into()?);
         request.headers_mut().insert(header::VIA, VIA_PROXY.try_into()?);
         let addresses = self.addresses.clone();
         let resolver =
@@ -87,7 +90,7 @@ mod tests {
 
         // The name resolves to nothing, so only the checked address can have answered.
         let origin = format!("http://driver.invalid:{}", address.port());
-        let client = MasterClient { from: None, addresses: vec![address] };
+        let client = MasterClient { from: None, addresses: vec![address], visitor: "ann".into() };
         for (number, is_driver) in [(1, true), (2, false), (3, false)] {
             let app = format!("application_1_000{number}").parse().unwrap();
             assert_eq!(client.reaches_spark_driver(&origin, app).await, is_driver, "{app}");

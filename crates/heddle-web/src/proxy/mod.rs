@@ -17,7 +17,7 @@ use axum::{BoxError, Router};
 use heddle_core::model::AppState;
 use heddle_core::{AppId, Name};
 use heddle_rm::views::AppView;
-use heddle_rm::{Actor, Channel, Error, Freshness, Service};
+use heddle_rm::{Actor, Error, Freshness};
 use parking_lot::Mutex;
 use tokio::net::lookup_host;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -25,7 +25,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use self::client::{ANSWER_TIMEOUT, MasterClient};
 use self::reach::{MasterHost, Reach, Replica, is_on_this_machine};
 use self::upstream::Upstream;
-use crate::access::{NOBODY, VIA_PROXY};
+use crate::access::{VIA_PROXY, visitor};
+use crate::door::Door;
 use crate::listener::Peer;
 use crate::ration::{Place, rationed};
 use crate::rest::words;
@@ -48,7 +49,7 @@ const HELD_BACK: [&str; 4] = ["connection", "keep-alive", "transfer-encoding", "
 type Failure = (StatusCode, String);
 
 struct Proxy {
-    service: Arc<Service>,
+    door: Arc<Door>,
     replica: Replica,
     /// The address of the HTTP port, unless that listens on all.
     own_address: Option<IpAddr>,
@@ -56,13 +57,9 @@ struct Proxy {
     owners: Mutex<HashMap<Name, Weak<Semaphore>>>,
 }
 
-pub(crate) fn routes(
-    service: Arc<Service>,
-    own_address: IpAddr,
-    listening: Vec<SocketAddr>,
-) -> Router {
+pub(crate) fn routes(door: Arc<Door>, own_address: IpAddr, listening: Vec<SocketAddr>) -> Router {
     let proxy = Proxy {
-        service,
+        door,
         replica: Replica { listening, is_here: is_on_this_machine },
         own_address: Some(own_address).filter(|address| !address.is_unspecified()),
         owners: Mutex::default(),
@@ -92,12 +89,14 @@ async fn visit(
     if has_been_proxied(request.headers()) {
         return Err(failed(StatusCode::LOOP_DETECTED)("the AM's URL leads back to the proxy"));
     }
+    let (parts, body) = request.into_parts();
+    let actor = visitor(&parts, &proxy.door).await.map_err(|it| failed(it.status)(it.message))?;
+    let request = Request::from_parts(parts, body);
     let rest = request.uri().path().trim_start_matches("/proxy/");
     let (id, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let id: AppId = id.parse().map_err(failed(StatusCode::BAD_REQUEST))?;
-    let actor = Actor::simple(NOBODY, None, Channel::Http { from: peer.address.ip() });
     let (_, app) =
-        proxy.service.app(&actor, Freshness::Linearizable, id).await.map_err(not_read)?;
+        proxy.door.service.app(&actor, Freshness::Linearizable, id).await.map_err(not_read)?;
 
     let has_pages = matches!(app.state, AppState::Running | AppState::Finished)
         && !["", "N/A"].contains(&app.tracking_url.as_str());
@@ -163,7 +162,7 @@ impl Proxy {
         if target.scheme_str() != Some("http") {
             return Err(unreachable(app.id)("the proxy does not support HTTPS"));
         }
-        let master = match self.service.master_node(actor, app.id).await.map_err(not_read)? {
+        let master = match self.door.service.master_node(actor, app.id).await.map_err(not_read)? {
             Some(node) => {
                 let addresses = resolve(&node.host, 0).await.unwrap_or_default();
                 MasterHost::Node(addresses.iter().map(SocketAddr::ip).collect())
@@ -179,7 +178,11 @@ impl Proxy {
         let client = |wanted: Reach| {
             let addresses =
                 Vec::from_iter(judged.iter().filter(|it| it.1 == wanted).map(|it| it.0));
-            (!addresses.is_empty()).then_some(MasterClient { from: self.own_address, addresses })
+            (!addresses.is_empty()).then(|| MasterClient {
+                from: self.own_address,
+                addresses,
+                visitor: actor.user().into(),
+            })
         };
 
         if let Some(client) = client(Reach::OwnHost) {
