@@ -4,6 +4,7 @@
 //! forge a token, or refuse a start.
 
 mod access;
+mod attributes;
 mod failover;
 mod forwarding;
 mod launches;
@@ -12,5 +13,7 @@ mod matrix;
 mod nodes;
 mod proxy;
 mod refusals;
+mod sizes;
+mod statistics;
 mod support;
 mod web;

@@ -27,11 +27,15 @@ pub const NODE_UPDATES: usize = 10_000;
 /// Finished applications that a NodeManager has yet to hear of.
 pub const CLEANUPS_PER_NODE: usize = 10_000;
 pub const ATTRIBUTES_PER_NODE: usize = 64;
+/// The attributes that are mapped to hosts, with an allowance for what holds them.
+pub const MAPPED_ATTRIBUTE_BYTES: usize = 32 << 20;
 /// The most of any one resource on a node. Sums over every node then stay far from overflow.
 pub const NODE_RESOURCE: u64 = 1 << 40;
 
 pub const QUEUES: usize = 10_000;
 pub const QUEUE_DEPTH: usize = 16;
+/// The pairs of queue and partition that have counters, beyond one pair for each queue.
+pub const COUNTERS: usize = 20_000;
 pub const CONFIG_VERSIONS: usize = 20;
 
 /// Application ids that have been issued and not submitted. The oldest lapse.

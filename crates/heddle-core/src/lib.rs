@@ -21,10 +21,12 @@ pub mod timeline;
 mod types;
 pub mod yarn;
 
+pub use admit::check_attributes;
 pub use format::command;
 pub use limits::changes::{Allowance, QueueChange};
 pub use limits::figures::{QueueFigures, UserFigures};
 pub use limits::headroom::Outlook;
+pub use model::Counters;
 pub use model::labels::{Attributes, Label, LabelSource, LabelSourceKind, Labels, NodeLabel, Rule};
 pub use plan::liveness::LivenessMonitor;
 pub use plan::{Plan, Planner};

@@ -1,6 +1,7 @@
 //! `yarn rmadmin`: labels, queues and nodes.
 
 use heddle_config::{FileError, HadoopSite};
+use heddle_core::format::{Needs, Since};
 use heddle_core::model::NodeState;
 use heddle_core::request::Request;
 use heddle_core::{Label, Partition, Refusal};
@@ -61,20 +62,24 @@ impl Door {
         actor: &Actor,
         request: pb::UpdateNodeResourceRequestProto,
     ) -> Answer<()> {
-        let mut sizes = Vec::new();
-        for change in request.node_resource_map {
+        let sizes = request.node_resource_map.into_iter().map(|change| {
             let option = change.resource_option.unwrap_or_default();
-            if option.over_commit_timeout.is_some_and(|timeout| timeout >= 0) {
-                return Err(exception::not_supported("an overcommit timeout"));
-            }
-            let node = decode::node(&change.node_id);
-            sizes.push(node.and_then(|node| Ok((node, decode::resources(&option.resource)?))));
-        }
-        self.administer(
-            actor,
-            sizes.into_iter().collect::<Result<_, _>>().map(Request::ResizeNodes),
-        )
-        .await
+            // A negative timeout is for ever.
+            let timeout_ms = option.over_commit_timeout.and_then(|ms| ms.try_into().ok());
+            Ok((
+                decode::node(&change.node_id)?,
+                decode::resources(&option.resource)?,
+                Since(timeout_ms),
+            ))
+        });
+        self.administer(actor, sizes.collect::<Result<_, _>>().map(Request::ResizeNodes)).await
+    }
+
+    pub(crate) async fn refresh_node_sizes(&self, actor: &Actor, _: ()) -> Answer<()> {
+        self.require_admin(actor).await?;
+        let sizes = self.reread(HadoopSite::node_sizes).await?;
+        self.administer(actor, Ok(Request::SetNodeSizes { sizes, first: false, needs: Needs }))
+            .await
     }
 
     /// Applies the files of the replica that was asked.

@@ -1,9 +1,12 @@
 //! The core's ids, amounts and nodes, as YARN has them.
 
 use heddle_core::model::{Departure, Exit, NodeState};
-use heddle_core::{AppId, AttemptId, ContainerId, ResourceTypes, Resources};
-use heddle_rm::views::{NodeAddress, NodeView};
+use heddle_core::yarn::Utilisation;
+use heddle_core::{AppId, AttemptId, ContainerId, NamedResources, ResourceTypes, Resources};
+use heddle_rm::views::{NodeAddress, NodeView, VitalsView};
 use heddle_yarn_proto as pb;
+
+use crate::attributes;
 
 /// The prefix that a NodeManager gives to its own attributes. Rules name them without it.
 pub const OWN_ATTRIBUTE: &str = "nm.yarn.io";
@@ -48,17 +51,20 @@ pub(crate) fn exit(exit: Exit) -> pb::ContainerStatusProto {
 }
 
 pub(crate) fn resources(types: &ResourceTypes, resources: Resources) -> Option<pb::ResourceProto> {
-    let resources = types.name(resources);
+    Some(named_resources(&types.name(resources)))
+}
+
+pub(crate) fn named_resources(resources: &NamedResources) -> pb::ResourceProto {
     let named = resources.named.iter().map(|(name, amount)| pb::ResourceInformationProto {
         key: name.to_string(),
         value: long(*amount),
         ..Default::default()
     });
-    Some(pb::ResourceProto {
+    pb::ResourceProto {
         memory: long(resources.memory_mb),
         virtual_cores: int(resources.vcores),
         resource_value_map: named.collect(),
-    })
+    }
 }
 
 pub(crate) fn resource_types(types: &ResourceTypes) -> Vec<pb::ResourceTypeInfoProto> {
@@ -87,19 +93,18 @@ pub(crate) fn node_state(state: NodeState) -> pb::NodeStateProto {
     }
 }
 
-pub(crate) fn node_report(node: &NodeView) -> pb::NodeReportProto {
+fn utilisation(used: Utilisation) -> Option<pb::ResourceUtilizationProto> {
+    let Utilisation { physical_mb, virtual_mb, cores } = used;
+    Some(pb::ResourceUtilizationProto {
+        pmem: Some(physical_mb),
+        vmem: Some(virtual_mb),
+        cpu: Some(cores),
+    })
+}
+
+pub(crate) fn node_report(node: &NodeView, vitals: &VitalsView) -> pb::NodeReportProto {
+    let vitals = vitals.of(node);
     let label = Some(node.partition()).filter(|label| !label.is_default());
-    let attributes = node.attributes.iter().map(|(key, value)| {
-        let (prefix, name) = key.rsplit_once('/').unwrap_or((OWN_ATTRIBUTE, key));
-        pb::NodeAttributeProto {
-            attribute_key: pb::NodeAttributeKeyProto {
-                attribute_prefix: Some(prefix.into()),
-                attribute_name: name.into(),
-            },
-            attribute_type: Some(pb::NodeAttributeTypeProto::String.into()),
-            attribute_value: Some(value.to_string()),
-        }
-    });
     pb::NodeReportProto {
         node_id: Some(node_id(&node.address)),
         http_address: Some(node.address.http_address()),
@@ -110,7 +115,10 @@ pub(crate) fn node_report(node: &NodeView) -> pb::NodeReportProto {
         node_state: Some(node_state(node.state).into()),
         health_report: Some(node.health_report.clone()),
         node_labels: label.map(ToString::to_string).into_iter().collect(),
-        node_attributes: attributes.collect(),
+        node_attributes: attributes::write(&node.attributes),
+        last_health_report_time: long(vitals.health_ms),
+        node_utilization: utilisation(vitals.node),
+        containers_utilization: utilisation(vitals.containers),
         ..Default::default()
     }
 }

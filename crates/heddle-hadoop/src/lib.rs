@@ -4,6 +4,7 @@
 //! can reach no quorum says that it is a standby.
 
 mod admin;
+mod attributes;
 mod client;
 mod decode;
 mod door;

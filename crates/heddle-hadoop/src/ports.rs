@@ -89,6 +89,9 @@ impl Handler for PortHandler {
                 "getNodeToLabels" => labels_of_nodes,
                 "getLabelsToNodes" => nodes_of_labels,
                 "getResourceTypeInfo" => resource_types,
+                "getClusterNodeAttributes" => attributes,
+                "getNodesToAttributes" => attributes_of_hosts,
+                "getAttributesToNodes" => hosts_of_attributes,
                 "getQueueInfo" => queue,
                 "getQueueUserAcls" => queue_rights,
             },
@@ -115,6 +118,8 @@ impl Handler for PortHandler {
                 "getGroupsForUser" => groups,
                 "checkForDecommissioningNodes" => draining_nodes,
                 "updateNodeResource" => resize_nodes,
+                "refreshNodesResources" => refresh_node_sizes,
+                "mapAttributesToNodes" => map_attributes,
             },
             (Port::Admin, HA) => route! { door, call, &person();
                 "getServiceStatus" => service_status,

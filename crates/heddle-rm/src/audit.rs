@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use heddle_core::request::Request;
+use heddle_core::yarn::{AttributeVerb, NodeSize};
 use serde::{Deserialize, Serialize};
 
 const KEPT: usize = 10_000;
@@ -39,8 +40,17 @@ impl Note {
             Request::RemoveRule(name) => format!("removed rule {name}"),
             Request::Drain { targets, .. } => list("drained", targets, ToString::to_string),
             Request::Recommission(targets) => list("recommissioned", targets, ToString::to_string),
-            Request::ResizeNodes(sizes) => {
-                list("resized", sizes, |(node, to)| format!("{node} to {to}"))
+            Request::ResizeNodes(sizes) => list("resized", sizes, size),
+            Request::SetNodeSizes { sizes, .. } => {
+                list("applied dynamic-resources.xml:", sizes, size)
+            }
+            Request::MapAttributes { edit, .. } => {
+                let verb = match edit.verb {
+                    AttributeVerb::Add => "added attributes",
+                    AttributeVerb::Remove => "removed attributes",
+                    AttributeVerb::Replace => "replaced attributes",
+                };
+                list(verb, &edit.hosts, |(host, attributes)| format!("{host} {attributes:?}"))
             }
             Request::SetHostLists { .. } => "applied the include and exclude files".into(),
             Request::Revoke(it, _) => format!("revoked certificates of {}", it.holder),
@@ -49,6 +59,11 @@ impl Note {
         };
         Self::new(by, what)
     }
+}
+
+fn size((node, to, timeout_ms): &NodeSize) -> String {
+    let within = timeout_ms.map(|ms| format!(" within {ms} ms")).unwrap_or_default();
+    format!("{node} to {to}{within}")
 }
 
 fn list<T>(verb: &str, items: &[T], word: impl Fn(&T) -> String) -> String {

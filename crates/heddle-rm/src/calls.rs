@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_core::command::{Allocation, RequestId};
-use heddle_core::format::{self, CodecError, FIRST_LEVEL};
-use heddle_core::model::NodeSpec;
+use heddle_core::format::{self, CodecError, FIRST_LEVEL, Needs};
+use heddle_core::model::{NodeKey, NodeSpec};
 use heddle_core::request::{AskRequest, Heartbeat, Request};
-use heddle_core::yarn::{AskEdit, NodeManagerHeartbeat, NodeManagerReply};
+use heddle_core::yarn::{AskEdit, NodeManagerHeartbeat, NodeManagerReply, Vitals};
 use heddle_core::{
     AllocateReply, AttemptId, HeartbeatReply, RegisterMasterReply, RegisterNodeReply,
 };
@@ -52,6 +52,8 @@ pub(crate) enum Call {
         request_id: RequestId,
     },
     Roster,
+    /// Asks for what the leader has heard in heartbeats, and kept out of the log.
+    Vitals(Needs<3>),
 }
 
 impl Call {
@@ -89,6 +91,7 @@ pub(crate) enum Reply {
     NodeManagerHeartbeat(NodeManagerReply),
     Operated(()),
     Roster(Roster),
+    Vitals(Vec<(NodeKey, Vitals)>, Needs<3>),
 }
 
 /// A call, and how long the leader may hold it for news.

@@ -18,6 +18,7 @@ use crate::groups::Groups;
 use crate::leadership::CurrentLeadership;
 use crate::machine::Replicated;
 use crate::routing::forward_handler;
+use crate::views::VitalsCopy;
 
 /// A replica that has heard from no leader for this long says that it is not ready.
 const OUT_OF_TOUCH: Duration = Duration::from_secs(2);
@@ -61,6 +62,7 @@ pub struct Service {
     pub(crate) agreement: Mutex<Agreement>,
     /// Stock's `yarn.webapp.filter-entity-list-by-user`.
     pub(crate) filters_lists: AtomicBool,
+    pub(crate) vitals: VitalsCopy,
 }
 
 impl Service {
@@ -87,6 +89,7 @@ impl Service {
             groups,
             agreement,
             filters_lists: false.into(),
+            vitals: VitalsCopy::default(),
         }))
     }
 

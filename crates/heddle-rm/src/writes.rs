@@ -32,10 +32,13 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         Request::Recommission(_) => (Administer, Some("Recommission")),
         Request::ResizeNodes(_) => (Administer, Some("ResizeNodes")),
         Request::Revoke(..) => (Administer, Some("Revoke")),
+        Request::MapAttributes { .. } => (Administer, Some("MapAttributes")),
+        Request::SetNodeSizes { first: false, .. } => (Administer, Some("SetNodeSizes")),
         Request::ForgetGroups => (Administer, Some("ForgetGroups")),
         Request::SetHostLists { first: false, .. } => (Administer, Some("SetHostLists")),
         // The first NodeManager to register has the replica's own files applied.
         Request::SetHostLists { first: true, .. } => (RunNodeManager, Some("SetHostLists")),
+        Request::SetNodeSizes { first: true, .. } => (RunNodeManager, None),
 
         Request::NewApplication(_) => (Submit, Some("NewApplication")),
         Request::Submit(_) => (Submit, None),
@@ -101,6 +104,9 @@ impl Service {
         }
         if let Some(drawer) = drawer_in(&mut request) {
             *drawer = Since::if_at(self.level_in_force().await?, actor.drawer());
+        }
+        if let Request::RegisterNodeManager(spec) = &mut request {
+            spec.profile = Since::if_at(self.level_in_force().await?, spec.profile.take());
         }
         let call = Call::Write { request, request_id, by };
         expect_reply!(Written, self.call(call, Duration::ZERO).await)

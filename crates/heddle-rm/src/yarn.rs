@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use heddle_core::AllocateReply;
 use heddle_core::command::Allocation;
+use heddle_core::format::Since;
 use heddle_core::yarn::{AskEdit, NodeManagerHeartbeat, NodeManagerReply};
 
 use crate::calls::{Call, expect_reply};
@@ -14,9 +15,10 @@ impl Service {
     pub async fn node_manager_heartbeat(
         &self,
         actor: &Actor,
-        beat: NodeManagerHeartbeat,
+        mut beat: NodeManagerHeartbeat,
     ) -> Result<NodeManagerReply, Error> {
         self.authorize(actor, Action::RunNodeManager).await?;
+        beat.vitals = Since::if_at(self.replicated.level(), *beat.vitals);
         expect_reply!(
             NodeManagerHeartbeat,
             self.call(Call::NodeManagerHeartbeat(beat), Duration::ZERO).await

@@ -34,6 +34,9 @@ pub(super) async fn try_everything(table: &mut Table, caller: Caller, site: &Sit
         "getNodeToLabels",
         "getLabelsToNodes",
         "getResourceTypeInfo",
+        "getClusterNodeAttributes",
+        "getNodesToAttributes",
+        "getAttributesToNodes",
         "getQueueInfo",
         "getQueueUserAcls",
     ] {
@@ -49,6 +52,8 @@ pub(super) async fn try_everything(table: &mut Table, caller: Caller, site: &Sit
         "refreshAdminAcls",
         "checkForDecommissioningNodes",
         "updateNodeResource",
+        "refreshNodesResources",
+        "mapAttributesToNodes",
     ] {
         call!(ADMINISTER, ADMIN, method, ());
     }

@@ -13,6 +13,7 @@ mod layout;
 mod names;
 mod preflight;
 mod published;
+mod sizes;
 mod source;
 mod topology;
 mod unsupported;
@@ -22,7 +23,7 @@ use std::net::{ToSocketAddrs, UdpSocket};
 use std::path::{Path, PathBuf};
 
 use heddle_core::config::{Properties, Source};
-use heddle_core::yarn::HostLists;
+use heddle_core::yarn::{HostLists, NodeSize};
 
 pub use addresses::YarnAddresses;
 pub use admission::Admission;
@@ -142,6 +143,11 @@ impl HadoopSite {
     /// a file lists no host, since stock starts without it too.
     pub fn first_host_lists(&self) -> Result<(HostLists, Vec<Finding>), FileError> {
         hosts::read_first(&Folder::read(&self.dir)?)
+    }
+
+    /// `dynamic-resources.xml` as it is now.
+    pub fn node_sizes(&self) -> Result<Vec<NodeSize>, FileError> {
+        sizes::read(Folder::read(&self.dir)?)
     }
 
     pub fn topology(&self) -> Topology {

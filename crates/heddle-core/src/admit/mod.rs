@@ -16,7 +16,7 @@ use crate::format::{NEWEST_LEVEL, require_level};
 use crate::model::{Exit, NodeSpec, Policy};
 use crate::request::Request;
 use crate::types::ids::parse_host;
-use crate::yarn::YarnCommand;
+use crate::yarn::{NodeSize, Resize, YarnCommand};
 use crate::{Attributes, NamedResources, NodeId, Refusal, Rule, State, bounds};
 
 pub(crate) use asks::check_place;
@@ -98,6 +98,9 @@ impl State {
                 check_node(&mut spec.node)?;
                 spec.node.id.host = parse_host(&spec.host)?;
                 spec.exited = spec.exited.iter().map(Exit::clipped).collect();
+                if let Some(profile) = spec.profile.as_mut() {
+                    profile.version = bounds::head(&profile.version, bounds::NAME_BYTES).into();
+                }
                 Command::Yarn(YarnCommand::RegisterNodeManager(spec))
             }
             Request::UnregisterNodeManager(node) => {
@@ -111,9 +114,14 @@ impl State {
             Request::Timeline(_, request) => self.admit_timeline(request),
             Request::Revoke(revocation, _) => self.admit_revocation(revocation)?,
             Request::ForgetGroups => Command::Yarn(YarnCommand::ForgetGroups),
-            Request::ResizeNodes(sizes) => {
-                sizes.iter().try_for_each(|(node, capacity)| check_capacity(node, capacity))?;
-                Command::ResizeNodes(sizes)
+            Request::ResizeNodes(sizes) => Command::ResizeNodes(self.admit_sizes(sizes)?),
+            Request::SetNodeSizes { sizes, first, needs } => {
+                let sizes = self.admit_sizes(sizes)?;
+                Command::Yarn(YarnCommand::SetNodeSizes { sizes, first, needs })
+            }
+            Request::MapAttributes { edit, known_hosts_only, needs } => {
+                let edit = self.check_attribute_edit(edit, known_hosts_only)?;
+                Command::Yarn(YarnCommand::MapAttributes(edit, needs))
             }
             Request::SetDeadline { app, caller, ends_ms } => {
                 let app = self.unfinished_app(app)?;
@@ -131,6 +139,12 @@ impl State {
             }
         };
         Ok(command.into())
+    }
+
+    fn admit_sizes(&self, sizes: Vec<NodeSize>) -> Result<Vec<Resize>, Refusal> {
+        bounds::at_most(sizes.len(), bounds::NODES, "nodes")?;
+        sizes.iter().try_for_each(|(node, capacity, _)| check_capacity(node, capacity))?;
+        Ok(sizes.into_iter().map(|size| self.plan_resize(size)).collect())
     }
 
     /// Refuses a worker, or work, that is of the other kind than the cluster's.
@@ -163,7 +177,7 @@ fn check_name(name: &str, what: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub(crate) fn check_attributes(attributes: &Attributes) -> Result<(), Refusal> {
+pub fn check_attributes(attributes: &Attributes) -> Result<(), Refusal> {
     bounds::at_most(attributes.len(), bounds::ATTRIBUTES_PER_NODE, "attributes")?;
     attributes.iter().try_for_each(|(key, value)| {
         check_name(key, "attribute name")?;
@@ -193,6 +207,10 @@ fn check_node(spec: &mut NodeSpec) -> Result<(), Refusal> {
     check_name(&spec.rack, "rack")?;
     check_attributes(&spec.attributes)?;
     spec.health_report = bounds::head(&spec.health_report, bounds::TEXT_BYTES).into();
+    if spec.capacity.memory_mb == 0 {
+        let NodeSpec { id, capacity, .. } = spec;
+        return Err(Refusal::invalid(format!("node {id} offers {capacity}: it needs some memory")));
+    }
     check_capacity(&spec.id, &spec.capacity)
 }
 
@@ -201,9 +219,9 @@ fn check_capacity(node: &NodeId, capacity: &NamedResources) -> Result<(), Refusa
     capacity.named.keys().try_for_each(|name| check_name(name, "resource name"))?;
     let amounts =
         [&capacity.memory_mb, &capacity.vcores].into_iter().chain(capacity.named.values());
-    if capacity.memory_mb == 0 || amounts.max() > Some(&bounds::NODE_RESOURCE) {
+    if amounts.max() > Some(&bounds::NODE_RESOURCE) {
         return Err(Refusal::invalid(format!(
-            "node {node} offers {capacity}: it needs some memory, and at most 2^40 of any resource"
+            "node {node} cannot have {capacity}: the most of any resource is 2^40"
         )));
     }
     Ok(())

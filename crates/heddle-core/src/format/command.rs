@@ -8,17 +8,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{FIRST_LEVEL, Since, lowest_level};
+use super::{FIRST_LEVEL, Needs, Since, lowest_level};
 use crate::config::Config;
 use crate::model::{
     AppSpec, Ask, AskKey, Drawer, Exit, FinalStatus, NodeKey, NodeSpec, Policy, Revocation,
     TokenSecret,
 };
 use crate::timeline::TimelineCommand;
-use crate::yarn::YarnCommand;
+use crate::yarn::{Resize, YarnCommand};
 use crate::{
-    AppId, AttemptId, ContainerId, Label, Name, NamedResources, NodeId, NodeTarget, Partition,
-    Resources, Rule,
+    AppId, AttemptId, ContainerId, Label, Name, NodeId, NodeTarget, Partition, Resources, Rule,
 };
 
 /// One log entry: the commands that were waiting when the leader last wrote.
@@ -128,7 +127,7 @@ pub enum Command {
     Expire(Vec<Overdue>),
 
     Yarn(YarnCommand),
-    ResizeNodes(Vec<(NodeId, NamedResources)>),
+    ResizeNodes(Vec<Resize>),
     /// Sets a lifetime, which is counted from the submission.
     SetLifetime {
         app: AppId,
@@ -305,6 +304,8 @@ pub enum Overdue {
     Lifetime(AppId),
     DrainedNode(NodeKey),
     IdleQueue(Name),
+    /// Ends a node's eviction, by killing as many of these as it takes for the rest to fit.
+    Eviction(NodeKey, Vec<ContainerId>, Needs<3>),
 }
 
 /// The result of a command that took effect.

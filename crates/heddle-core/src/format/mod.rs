@@ -35,6 +35,8 @@ pub fn additions(level: u8) -> &'static [&'static str] {
             "revoking certificates",
             "the timeline service",
             "setting its time by the wall clocks without moving a deadline",
+            "queues' counters, launch times, and nodes' versions and utilisation",
+            "dynamic-resources.xml, overcommit timeouts, and attributes that are mapped to hosts",
         ],
         _ => &[],
     }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Ask, AskKey, Attempt, AttemptRecord, Container, Containers, NodeKey};
+use crate::format::Since;
 use crate::yarn::{Aggregation, YarnSpec};
 use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Resources, Table};
 
@@ -41,6 +42,8 @@ pub struct App {
     pub queue: Name,
     pub priority: i32,
     pub submitted_ms: u64,
+    /// When its first AM started. An unmanaged one is taken to run from the submission.
+    pub launched_ms: Since<3, Option<u64>>,
     pub ending: Option<Ending>,
     pub attempt: Attempt,
     pub earlier_attempts: Vec<AttemptRecord>,

@@ -125,8 +125,9 @@ impl Labels {
         settings: &LabelSettings,
         precedence: &[LabelSourceKind],
         node: &NodeSpec,
+        attributes: &Attributes,
     ) -> NodeLabel {
-        let NodeSpec { id, attributes, reported_label: reported, .. } = node;
+        let NodeSpec { id, reported_label: reported, .. } = node;
         let mapped = |target, source| Some((self.mappings.get(&target)?, source));
         let found = precedence.iter().find_map(|kind| match kind {
             LabelSourceKind::NodeMapping => {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AskKey, NodeContainers};
 use crate::format::Since;
+use crate::yarn::{Profile, Resized};
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
 };
@@ -39,6 +40,11 @@ pub struct Node {
     pub reservation: Option<Reservation>,
     /// How a NodeManager that has departed spelt its host, by which AMs still know it.
     pub departed_as: Since<3, Option<Name>>,
+    /// When the node last registered.
+    pub registered_ms: Since<3, u64>,
+    /// `None` for an agent.
+    pub profile: Since<3, Option<Box<Profile>>>,
+    pub(crate) resized: Since<3, Option<Box<Resized>>>,
     /// What the node's containers use. A reservation is not counted here.
     #[serde(skip)]
     pub used: Resources,

@@ -54,6 +54,9 @@ pub struct StateBounds {
     pub exits_per_delivery: usize,
     pub unused_ids: usize,
     pub unused_ids_per_caller: usize,
+    pub counters: usize,
+    pub attributes_per_host: usize,
+    pub mapped_attribute_bytes: usize,
 }
 
 /// The text that `apply` stores. A refusal's text is not stored, and may change freely.
@@ -62,6 +65,7 @@ pub struct Diagnostics {
     pub cluster_founded: Template,
     pub container_released: Template,
     pub container_preempted: Template,
+    pub container_evicted: Template,
     pub container_expired: Template,
     /// Takes the node.
     pub container_lost_in_restart: Template,
@@ -132,6 +136,9 @@ impl Policy {
             exits_per_delivery: bounds::EXITS_PER_DELIVERY,
             unused_ids: bounds::UNUSED_IDS,
             unused_ids_per_caller: bounds::UNUSED_IDS_PER_CALLER,
+            counters: bounds::COUNTERS,
+            attributes_per_host: bounds::ATTRIBUTES_PER_NODE,
+            mapped_attribute_bytes: bounds::MAPPED_ATTRIBUTE_BYTES,
         };
         let released = Self::default();
         let retries = RetryPolicy { single_attempt_is_final: true, ..released.retries };
@@ -173,11 +180,15 @@ impl Default for Policy {
                 exits_per_delivery: usize::MAX,
                 unused_ids: 100_000,
                 unused_ids_per_caller: 10_000,
+                counters: 20_000,
+                attributes_per_host: 64,
+                mapped_attribute_bytes: 32 << 20,
             },
             diagnostics: Diagnostics {
                 cluster_founded: "cluster founded".into(),
                 container_released: "Container released by application".into(),
                 container_preempted: "Container preempted by scheduler".into(),
+                container_evicted: "Container preempted because its node was made smaller".into(),
                 container_expired: "Container expired since it was unused".into(),
                 container_lost_in_restart: "Container was lost when NodeManager {} restarted"
                     .into(),

@@ -77,6 +77,7 @@ impl LivenessMonitor {
         }
 
         overdue.extend(drained(state, &has_reached).map(Overdue::DrainedNode));
+        overdue.extend(state.evictions_due(&has_reached));
         overdue.truncate(bounds::STEPS_PER_ROUND);
         overdue
     }

@@ -10,10 +10,14 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Command, Proposal};
+use crate::format::Since;
 use crate::model::{Departure, Exit, Node, exit_status};
 use crate::request::Heartbeat;
-use crate::yarn::{LogNews, NodeManager, ResponseId, YarnCommand};
-use crate::{AppId, Attributes, ContainerId, HeartbeatReply, NodeId, Partition, Refusal, State};
+use crate::yarn::{LogNews, NodeManager, ResponseId, Vitals, YarnCommand};
+use crate::{
+    AppId, Attributes, ContainerId, HeartbeatReply, NamedResources, NodeId, Partition, Refusal,
+    State,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeManagerHeartbeat {
@@ -26,6 +30,7 @@ pub struct NodeManagerHeartbeat {
     pub reported_label: Option<Partition>,
     pub attributes: Option<Attributes>,
     pub logs: Vec<(AppId, LogNews)>,
+    pub vitals: Since<3, Vitals>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +41,8 @@ pub struct NodeManagerReply {
     pub clean_up: BTreeSet<AppId>,
     /// Whether the label that the NodeManager reports is one that the cluster has.
     pub label_is_known: bool,
+    /// A size that an administrator has given the node, and that it may not know of yet.
+    pub size: Since<3, Option<NamedResources>>,
 }
 
 /// The stored count of clean-ups wraps here.
@@ -128,11 +135,14 @@ impl State {
         // A container that was released before it was ever reported leaves files too.
         let reported = beat.running.iter().chain(beat.exited.iter().map(|exit| &exit.container));
         let strays = reported.filter(is_stray).map(|id| id.app());
+        // A new size begins a turn, so a NodeManager that echoes the current one has had it.
+        let is_behind = ResponseId::from(beat.response_id).turn != *manager.turn;
         Ok(NodeManagerReply {
             response_id: manager.response_id_after(due.len()),
             orders: self.heartbeat_reply(&beat.as_from(node), now_ms)?,
             clean_up: strays.filter(may_clean).chain(due).collect(),
             label_is_known: self.labels().exists(&node.spec.reported_label),
+            size: Since(self.recent_size(node, now_ms).filter(|_| is_behind)),
         })
     }
 }

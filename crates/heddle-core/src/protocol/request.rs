@@ -11,7 +11,7 @@ use crate::config::Caller;
 use crate::format::{Needs, Since};
 use crate::model::{Drawer, Exit, FinalStatus, NodeSpec, Place, Revocation};
 use crate::timeline::TimelineRequest;
-use crate::yarn::{HostLists, NodeManagerSpec, YarnSpec};
+use crate::yarn::{AttributeEdit, HostLists, NodeManagerSpec, NodeSize, YarnSpec};
 use crate::{
     AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
     Partition, Rule,
@@ -74,7 +74,7 @@ pub enum Request {
         first: bool,
     },
     /// Only NodeManagers can be resized.
-    ResizeNodes(Vec<(NodeId, NamedResources)>),
+    ResizeNodes(Vec<NodeSize>),
     /// `ends_ms` is in Unix milliseconds.
     SetDeadline {
         app: AppId,
@@ -91,6 +91,17 @@ pub enum Request {
     ForgetGroups,
     Revoke(Revocation, Needs<3>),
     Timeline(Needs<3>, TimelineRequest),
+    /// Takes `dynamic-resources.xml`. `first` applies it only if it has never been read.
+    SetNodeSizes {
+        sizes: Vec<NodeSize>,
+        first: bool,
+        needs: Needs<3>,
+    },
+    MapAttributes {
+        edit: AttributeEdit,
+        known_hosts_only: bool,
+        needs: Needs<3>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

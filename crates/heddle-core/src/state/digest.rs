@@ -37,11 +37,12 @@ impl State {
             finish_order,
             answered,
             totals,
-            yarn: YarnState { keys, managers, host_lists, groups_epoch },
+            yarn: YarnState { keys, managers, host_lists, groups_epoch, sizes, attributes },
             policy,
             drawn_ids,
             trust,
             timeline,
+            counters,
         } = &self.stored;
 
         // A sum does not depend on the order of its terms, which differs between replicas.
@@ -70,6 +71,9 @@ impl State {
             4 => sum.add(&(nodes_registered, departed, node_updates, node_updates_so_far)),
             5 => sum.add(&(apps_issued, finish_order, answered, drawn_ids)),
             6 => sum.add(&(keys, host_lists, groups_epoch, trust)),
+            7 => sum.add(counters),
+            8 => sum.add(sizes),
+            9 => sum.add(attributes),
             _ => {}
         }
         sum.total

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::State;
-use crate::model::{App, Node};
+use crate::model::{App, Counters, Node};
 
 impl State {
     /// Describes each broken invariant. The accounting is rebuilt, so this takes as long as a restore.
@@ -26,7 +26,19 @@ impl State {
             let broken = checks.into_iter().filter(|(holds, _)| !holds);
             faults.extend(broken.map(|(_, fault)| format!("{} {fault}", app.id)));
         }
+        if !self.counters_add_up() {
+            faults.push("the counters do not add up to the applications and containers".into());
+        }
         faults
+    }
+
+    fn counters_add_up(&self) -> bool {
+        let Some(all) = self.counters() else { return true };
+        let mut sum = Counters::default();
+        all.values().for_each(|counters| sum += *counters);
+        let containers: u64 = self.live_apps().map(|app| app.containers.len() as u64).sum();
+        sum.apps_submitted == sum.apps_ended() + self.stored.apps.len() as u64
+            && sum.containers_allocated == sum.containers_released + containers
     }
 
     fn node_invariants(&self, node: &Node, rebuilt: Option<&Node>) -> Vec<(bool, &'static str)> {

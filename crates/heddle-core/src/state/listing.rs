@@ -18,6 +18,11 @@ impl State {
         self.node(*key)
     }
 
+    /// The ids of all nodes, in order. Recently departed ones count.
+    pub fn node_ids(&self) -> impl Iterator<Item = &NodeId> {
+        self.node_keys.in_order.keys()
+    }
+
     /// An application's reservations, each with the partition that it is in.
     pub fn reservations_by_partition(
         &self,

@@ -21,7 +21,7 @@ use crate::config::{Config, Settings, Source};
 use crate::format::{FIRST_LEVEL, Since};
 use crate::model::{
     App, Container, DrawnIds, Grant, Node, NodeContainers, NodeKey, NodeSpec, NodeUpdate, Phase,
-    Policy, Trust,
+    Policy, QueueCounters, Trust,
 };
 use crate::queues::AutoQueue;
 use crate::timeline::Timeline;
@@ -71,6 +71,7 @@ pub struct Stored {
     pub(crate) drawn_ids: Since<3, DrawnIds>,
     pub(crate) trust: Since<3, Trust>,
     pub(crate) timeline: Since<3, Timeline>,
+    pub(crate) counters: Since<3, QueueCounters>,
 }
 
 impl Stored {
@@ -190,6 +191,10 @@ impl State {
             }
         }
         for node in stored.nodes.values() {
+            let evicted = node.eviction().into_iter().flat_map(|eviction| &eviction.victims);
+            for victim in evicted.filter(|victim| node.containers.contains(victim)) {
+                stored.apps.entry(victim.app()).and_modify(|app| _ = app.doomed.insert(*victim));
+            }
             let Some(reservation) = &node.reservation else { continue };
             if let Some(app) = stored.apps.get_mut(&reservation.app) {
                 app.reserved.entry(reservation.key).or_default().add(node.key, reservation.count);
@@ -215,6 +220,7 @@ impl State {
     fn rebuild_accounting(&mut self, tree: QueueTree) {
         self.stored.auto_queues.retain(|path, _| tree.at(path).is_some_and(|q| q.automatic));
         self.accounting = count_afresh(&mut self.stored, tree);
+        self.fold_counters();
         self.changes.everything = true;
     }
 
@@ -306,7 +312,8 @@ impl State {
 
     /// The label that a node should have, from the strongest source that gives one.
     pub(crate) fn label_for(&self, node: &NodeSpec) -> NodeLabel {
-        self.labels().settle(&self.settings().labels, &self.policy().label_precedence, node)
+        let (settings, precedence) = (&self.settings().labels, &self.policy().label_precedence);
+        self.labels().settle(settings, precedence, node, &self.attributes_of(node))
     }
 
     pub fn active_nodes(&self, partition: &Partition) -> u32 {

@@ -2,9 +2,12 @@
 //! still to clean up, and the include and exclude lists. It knows nothing of their wire format.
 
 mod asks;
+mod attributes;
 mod keys;
 mod logs;
+mod sizes;
 mod turns;
+mod vitals;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -13,16 +16,22 @@ use serde::{Deserialize, Serialize};
 
 pub use crate::protocol::node_managers::{NodeManagerHeartbeat, NodeManagerReply};
 pub use asks::{AskEdit, place_named};
+pub(crate) use attributes::MappedAttributes;
+pub use attributes::{AttributeEdit, AttributeVerb};
 pub use keys::{KeyKind, Keyring, MasterKey};
 pub(crate) use logs::Aggregation;
 pub use logs::{LogNews, LogStatus};
+pub(crate) use sizes::Resized;
+pub use sizes::{Eviction, NodeSize, Resize};
 pub(crate) use turns::{ResponseId, Turn};
+pub use vitals::{Profile, Utilisation, Vitals};
 
 use crate::config::Acl;
-use crate::format::Since;
+use crate::format::{Needs, Since};
 use crate::model::{Exit, NodeKey, NodeSpec};
 use crate::{
-    AppId, Attributes, ContainerId, Name, NodeId, NodeTarget, Refusal, State, Table, bounds,
+    AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeTarget, Refusal, State,
+    Table, bounds,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +42,9 @@ pub(crate) struct YarnState {
     pub host_lists: Option<HostLists>,
     /// Advances whenever every replica is to forget the groups that it has looked up.
     pub groups_epoch: u64,
+    /// What `dynamic-resources.xml` lists. `None` until it has first been read.
+    pub sizes: Since<3, Option<BTreeMap<NodeId, NamedResources>>>,
+    pub attributes: Since<3, MappedAttributes>,
 }
 
 /// What a submission through Hadoop's protocols has beyond a native one.
@@ -89,6 +101,7 @@ pub struct NodeManagerSpec {
     pub exited: Vec<Exit>,
     /// The applications for which it holds files.
     pub apps: Vec<AppId>,
+    pub profile: Since<3, Option<Box<Profile>>>,
 }
 
 /// Stock's include and exclude files.
@@ -137,6 +150,13 @@ pub enum YarnCommand {
         reports: Vec<(AppId, LogNews)>,
     },
     ForgetGroups,
+    /// `first` applies them only if none have been read before.
+    SetNodeSizes {
+        sizes: Vec<Resize>,
+        first: bool,
+        needs: Needs<3>,
+    },
+    MapAttributes(AttributeEdit, Needs<3>),
 }
 
 impl State {

@@ -48,8 +48,9 @@ impl Door {
             states: (!node_states.is_empty()).then(|| states.collect()),
             ..NodeFilter::default()
         };
+        let vitals = self.service.vitals(actor).await.map_err(exception::from_error)?;
         let node_reports =
-            self.each_node(actor, &filter, |node| encode::node_report(&node)).await?;
+            self.each_node(actor, &filter, |node| encode::node_report(&node, &vitals)).await?;
         Ok(pb::GetClusterNodesResponseProto { node_reports })
     }
 

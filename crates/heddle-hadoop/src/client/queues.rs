@@ -5,7 +5,7 @@ use heddle_core::model::AppState;
 use heddle_core::{Fraction, Partition, RefusalKind};
 use heddle_rm::Freshness::Linearizable;
 use heddle_rm::views::{
-    AppFilter, AppScope, QueueDetail, QueueFilter, QueuePartition, QueueState, QueueView,
+    AppFilter, AppScope, QueueDetail, QueueFilter, QueuePartition, QueueState, QueueView, Workload,
 };
 use heddle_rm::{Actor, Error};
 use heddle_yarn_proto as pb;
@@ -152,22 +152,29 @@ fn configuration(queue: &QueueView, within: &QueuePartition) -> pb::QueueConfigu
     }
 }
 
-/// Counts over the cluster's life are not kept per queue, and are left out.
 fn statistics(queue: &QueueView, own: &QueuePartition) -> pb::QueueStatisticsProto {
     let (used, pending) = (own.figures.usage.used, own.figures.usage.pending);
-    let available = own.figures.entitlement.guaranteed - used;
+    let (allocated, available) = (used - own.reserved, own.figures.entitlement.guaranteed - used);
+    let Workload { counters, containers, awaiting_master, active_users, .. } = queue.workload;
     pb::QueueStatisticsProto {
-        num_apps_running: long(queue.workload.running),
-        num_apps_pending: long(queue.workload.accepted),
-        allocated_containers: long(queue.workload.containers.allocated),
-        pending_containers: long(queue.workload.containers.pending),
+        num_apps_submitted: long(counters.apps_submitted),
+        num_apps_running: long(queue.workload.unfinished() - awaiting_master),
+        num_apps_pending: long(awaiting_master),
+        num_apps_completed: long(counters.apps_completed),
+        num_apps_killed: long(counters.apps_killed),
+        num_apps_failed: long(counters.apps_failed),
+        num_active_users: long(active_users),
         available_memory_mb: long(available.memory_mb()),
-        allocated_memory_mb: long(used.memory_mb()),
+        allocated_memory_mb: long(allocated.memory_mb()),
         pending_memory_mb: long(pending.memory_mb()),
+        reserved_memory_mb: long(own.reserved.memory_mb()),
         available_v_cores: long(available.vcores()),
-        allocated_v_cores: long(used.vcores()),
+        allocated_v_cores: long(allocated.vcores()),
         pending_v_cores: long(pending.vcores()),
-        ..Default::default()
+        reserved_v_cores: long(own.reserved.vcores()),
+        allocated_containers: long(containers.allocated),
+        pending_containers: long(containers.pending),
+        reserved_containers: long(containers.reserved),
     }
 }
 

@@ -58,6 +58,7 @@ fn summary(app: &AppView) -> pb::ApplicationReportProto {
         diagnostics: Some(ABSENT.into()),
         submit_time: long(app.submitted_ms),
         start_time: long(app.submitted_ms),
+        launch_time: long(app.launched_ms.unwrap_or(0)),
         finish_time: long(app.ended_ms.unwrap_or(0)),
         final_application_status: Some(final_status.into()),
         current_application_attempt_id: Some(encode::attempt(app.attempt)),

@@ -105,7 +105,10 @@ fn updated_node(update: &NodeUpdate, node: Option<&NodeView>, now_ms: u64) -> pb
         node_update_type: Some(kind.into()),
         decommissioning_timeout: (update.drain_deadline_ms.map(seconds_left))
             .and_then(|seconds| encode::int(seconds).map(i32::cast_unsigned)),
-        ..node.map_or_else(forgotten, encode::node_report)
+        // As in stock, an AM is not told of utilisation.
+        node_utilization: None,
+        containers_utilization: None,
+        ..node.map_or_else(forgotten, |node| encode::node_report(node, &Default::default()))
     }
 }
 

@@ -4,6 +4,7 @@ mod launcher;
 mod news;
 mod racks;
 
+use heddle_core::format::{Needs, Since};
 use heddle_core::model::NodeSpec;
 use heddle_core::request::Request;
 use heddle_core::yarn::{MasterKey, NodeManagerReply, NodeManagerSpec};
@@ -50,13 +51,14 @@ impl Door {
         let host = request.node_id.as_ref().map(|id| id.host().trim()).unwrap_or_default();
         let (running, exited) = news::recovered_containers(&request.container_statuses)?;
         let apps = request.running_applications.iter().map(|app| decode::app(&Some(*app)));
+        let attributes = news::attributes(&request.node_attributes);
         let spec = NodeManagerSpec {
             node: NodeSpec {
                 id: id.clone(),
                 boot_id: 0,
                 capacity: decode::resources(&request.resource)?,
                 rack: racks::rack_of(&self.site.topology, host).await,
-                attributes: news::attributes(&request.node_attributes).unwrap_or_default(),
+                attributes: attributes.clone().ok().flatten().unwrap_or_default(),
                 reported_label: news::label(&request.node_labels)?.unwrap_or_default(),
                 health_report: news::health(request.node_status.as_ref()),
             },
@@ -65,15 +67,21 @@ impl Door {
             running,
             exited,
             apps: apps.collect::<Result<_, _>>()?,
+            profile: Since(Some(news::profile(request).into())),
         };
         if !self.service.has_host_lists(actor).await? {
             let lists = self.site.host_lists.clone();
             self.service.write(actor, Request::SetHostLists { lists, first: true }, "").await?;
         }
+        if !self.site.node_sizes.is_empty() && self.service.lacks_node_sizes(actor).await? {
+            let sizes = self.site.node_sizes.clone();
+            let request = Request::SetNodeSizes { sizes, first: true, needs: Needs };
+            self.service.write(actor, request, "").await?;
+        }
         self.service.write(actor, Request::RegisterNodeManager(spec.into()), "").await?;
         let registration = self.service.node_manager_registration(actor, &id).await?;
         tracing::info!(node = %id, label = %registration.label, "NodeManager registered");
-        Ok(registered(registration))
+        Ok(registered(registration, attributes.err()))
     }
 
     pub(crate) async fn heartbeat(
@@ -87,7 +95,7 @@ impl Door {
         let recorded = beat.exited.iter().map(|exit| encode::container(exit.container)).collect();
         beat.exited.extend(self.launcher.failures(&node, &beat.running));
 
-        let NodeManagerReply { response_id, orders, clean_up, label_is_known } =
+        let NodeManagerReply { response_id, orders, clean_up, label_is_known, size } =
             match self.service.node_manager_heartbeat(actor, beat).await {
                 Ok(orders) => orders,
                 Err(error) => return dismissal(error),
@@ -113,6 +121,9 @@ impl Door {
             Ok(keys) => keys,
             Err(error) => return dismissal(error),
         };
+        let bad_attributes = news::attributes(&request.node_attributes).err();
+        let mut complaints = Vec::from_iter(bad_attributes.as_ref().map(ToString::to_string));
+        complaints.extend((!label_is_known).then(|| "the cluster has no such label".into()));
         Ok(pb::NodeHeartbeatResponseProto {
             response_id: encode::int(response_id),
             container_token_master_key: keys.container.map(key),
@@ -121,10 +132,11 @@ impl Door {
             containers_to_cleanup: orders.kill.into_iter().map(encode::container).collect(),
             applications_to_cleanup: clean_up.into_iter().map(encode::app).collect(),
             next_heart_beat_interval: encode::long(orders.heartbeat_ms),
-            diagnostics_message: (!label_is_known).then(|| "the cluster has no such label".into()),
+            diagnostics_message: (!complaints.is_empty()).then(|| complaints.join("; ")),
+            resource: size.as_ref().map(encode::named_resources),
             containers_to_be_removed_from_nm: recorded,
             are_node_labels_accepted_by_rm: Some(label_is_known),
-            are_node_attributes_accepted_by_rm: Some(true),
+            are_node_attributes_accepted_by_rm: Some(bad_attributes.is_none()),
             ..Default::default()
         })
     }
@@ -139,7 +151,11 @@ impl Door {
     }
 }
 
-fn registered(registration: NodeManagerRegistration) -> pb::RegisterNodeManagerResponseProto {
+fn registered(
+    mut registration: NodeManagerRegistration,
+    bad_attributes: Option<Refusal>,
+) -> pb::RegisterNodeManagerResponseProto {
+    registration.notices.extend(bad_attributes.as_ref().map(ToString::to_string));
     pb::RegisterNodeManagerResponseProto {
         container_token_master_key: Some(key(registration.keys.container)),
         nm_token_master_key: Some(key(registration.keys.node)),
@@ -149,8 +165,8 @@ fn registered(registration: NodeManagerRegistration) -> pb::RegisterNodeManagerR
         diagnostics_message: Some(registration.notices.join("; ")),
         rm_version: Some(HADOOP_VERSION.into()),
         are_node_labels_accepted_by_rm: Some(registration.reported_label_is_known),
-        are_node_attributes_accepted_by_rm: Some(true),
-        ..Default::default()
+        resource: registration.size.as_ref().map(encode::named_resources),
+        are_node_attributes_accepted_by_rm: Some(bad_attributes.is_none()),
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a NodeManager says of itself and its containers.
 
+use heddle_core::bounds::quote;
+use heddle_core::format::Since;
 use heddle_core::model::Exit;
-use heddle_core::yarn::{LogNews, NodeManagerHeartbeat};
-use heddle_core::{AppId, Attributes, ContainerId, Partition, Refusal};
+use heddle_core::yarn::{LogNews, NodeManagerHeartbeat, Profile, Utilisation, Vitals};
+use heddle_core::{AppId, Attributes, ContainerId, Partition, Refusal, check_attributes};
 use heddle_yarn_proto as pb;
 
 use crate::decode;
@@ -28,7 +30,8 @@ pub(super) fn heartbeat(
         health_report: health(Some(status)),
         // A heartbeat that is refused stops the NodeManager, and with it every container.
         reported_label: label(&request.node_labels).unwrap_or(Some(Partition::DEFAULT)),
-        attributes: attributes(&request.node_attributes),
+        attributes: attributes(&request.node_attributes).unwrap_or(None),
+        vitals: Since(vitals(status)),
         logs: request.log_aggregation_reports_for_apps.iter().filter_map(log_news).collect(),
     })
 }
@@ -95,14 +98,42 @@ pub(super) fn label(labels: &Option<pb::NodeLabelsProto>) -> Result<Option<Parti
     }
 }
 
-pub(super) fn attributes(attributes: &Option<pb::NodeAttributesProto>) -> Option<Attributes> {
-    let attributes = attributes.as_ref()?.node_attributes.iter().map(|attribute| {
-        let name = &attribute.attribute_key.attribute_name;
-        let key = match attribute.attribute_key.attribute_prefix() {
-            OWN_ATTRIBUTE => name.into(),
-            prefix => format!("{prefix}/{name}").into(),
-        };
-        (key, attribute.attribute_value().into())
-    });
-    Some(attributes.collect())
+/// The attributes that the NodeManager reports, or `None` if they have not changed. As in stock, a
+/// refusal costs the NodeManager only these attributes.
+pub(super) fn attributes(
+    reported: &Option<pb::NodeAttributesProto>,
+) -> Result<Option<Attributes>, Refusal> {
+    let Some(reported) = reported else { return Ok(None) };
+    let attributes = crate::attributes::read(&reported.node_attributes);
+    if let Some(foreign) = attributes.keys().find(|key| key.contains('/')) {
+        let why = format!("attribute {} should have the prefix {OWN_ATTRIBUTE}", quote(foreign));
+        return Err(Refusal::invalid(why));
+    }
+    check_attributes(&attributes)?;
+    Ok(Some(attributes))
+}
+
+/// A NodeManager that does not know the size of its machine is taken to offer all of it.
+pub(super) fn profile(request: &pb::RegisterNodeManagerRequestProto) -> Profile {
+    let machine = request.physical_resource.as_ref().or(request.resource.as_ref());
+    Profile {
+        version: request.nm_version().into(),
+        physical_mb: machine.and_then(|it| it.memory().try_into().ok()).unwrap_or(0),
+        physical_cores: machine.and_then(|it| it.virtual_cores().try_into().ok()).unwrap_or(0),
+    }
+}
+
+fn vitals(status: &pb::NodeStatusProto) -> Vitals {
+    let utilisation = |used: Option<pb::ResourceUtilizationProto>| {
+        let used = used.unwrap_or_default();
+        // JSON has no way to write the other floats.
+        let cores = if used.cpu().is_finite() { used.cpu() } else { 0.0 };
+        Utilisation { physical_mb: used.pmem(), virtual_mb: used.vmem(), cores }
+    };
+    let checked_ms = status.node_health_status.as_ref().and_then(|it| it.last_health_report_time);
+    Vitals {
+        health_ms: checked_ms.and_then(|at_ms| at_ms.try_into().ok()),
+        node: utilisation(status.node_utilization),
+        containers: utilisation(status.containers_utilization),
+    }
 }

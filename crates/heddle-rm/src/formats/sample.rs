@@ -6,7 +6,7 @@ use heddle_core::command::{
     Allocation, Command, Entry, Founding, Outcome, Overdue, Proposal, RequestId,
 };
 use heddle_core::config::{Acl, Caller, Config, Source};
-use heddle_core::format::Since;
+use heddle_core::format::{Needs, Since};
 use heddle_core::model::{
     AskKey, Exit, FinalStatus, NodeSpec, Place, Policy, Revocation, TokenSecret,
 };
@@ -14,7 +14,10 @@ use heddle_core::request::{AskRequest, Request, Submission};
 use heddle_core::timeline::{
     ContainerScope, Loss, Publishing, Settled, TimelineCommand, TimelineSettings, TimelineVersion,
 };
-use heddle_core::yarn::{HostLists, LogNews, NodeManagerHeartbeat, NodeManagerSpec, YarnSpec};
+use heddle_core::yarn::{
+    AttributeEdit, AttributeVerb, HostLists, LogNews, NodeManagerHeartbeat, NodeManagerSpec,
+    Profile, YarnSpec,
+};
 use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
 
 const SETTINGS: &str = "heddle.workers=nodemanagers
@@ -113,6 +116,7 @@ fn nodes(it: &mut Recorder) {
         HostLists { include, exclude: [(parse("gone"), Some(9))].into(), drain_timeout_ms: None };
     it.request(Request::ForgetGroups);
     it.request(Request::SetHostLists { lists, first: true });
+    let profile = Profile { version: "3.4.2".into(), physical_mb: 9000, physical_cores: 4 };
     for id in ["n:1", "s1:1", "s2:1", "s3:1"] {
         let (node, host) = (spec(id), parse::<NodeId>(id).host.to_uppercase().into());
         let spec = NodeManagerSpec {
@@ -122,12 +126,23 @@ fn nodes(it: &mut Recorder) {
             running: vec![],
             exited: vec![],
             apps: vec![],
+            profile: Since::if_at(it.level, Some(profile.clone().into())),
         };
         it.request(Request::RegisterNodeManager(spec.into()));
     }
     it.write(Command::RegisterNode(spec("s4:1").into()));
     it.write(Command::UnregisterNode { node: parse("s4:1"), boot_id: 5 });
-    it.request(Request::ResizeNodes(vec![(parse("n:1"), NamedResources::new(8192, 9))]));
+    let size = |id, timeout_ms| (parse(id), NamedResources::new(8192, 9), Since(timeout_ms));
+    it.request(Request::ResizeNodes(vec![size("n:1", None)]));
+    if it.level >= 3 {
+        let sizes = vec![size("s1:1", Some(5)), size("later:1", None)];
+        it.request(Request::SetNodeSizes { sizes, first: false, needs: Needs });
+        let shrunk = it.state.node_named(&parse("s1:1")).unwrap().key;
+        it.write(Command::Expire(vec![Overdue::Eviction(shrunk, Vec::new(), Needs)]));
+        let hosts = vec![("s2".into(), [("rm.yarn.io/disk".into(), "ssd".into())].into())];
+        let edit = AttributeEdit { verb: AttributeVerb::Add, hosts };
+        it.request(Request::MapAttributes { edit, known_hosts_only: true, needs: Needs });
+    }
     it.request(Request::UnregisterNodeManager(parse("s1:1")));
     it.request(Request::Drain { targets: vec![parse("s2"), parse("s3")], timeout_ms: Some(1) });
     it.request(Request::Recommission(vec![parse("s3")]));
@@ -271,6 +286,7 @@ impl Recorder {
             health_report,
             reported_label: None,
             attributes: None,
+            vitals: Since::default(),
             logs: self.state.live_apps().map(|app| (app.id, LogNews::RunningWithFailure)).collect(),
         };
         while let Some(proposal) = self.state.admit_node_manager_heartbeat(&beat).unwrap() {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use heddle_core::command::{Allocation, Outcome, Proposal, RequestId};
 use heddle_core::request::{Heartbeat, Request};
+use heddle_core::yarn::Vitals;
 use heddle_core::{AttemptId, Refusal, RefusalKind, State};
 
 use super::batcher::Queued;
@@ -85,12 +86,19 @@ impl<C: Caller> Leader<C> {
         self.admit(pending, applied);
     }
 
-    /// Restarts the liveness clock of the node or AM behind a call, and returns its expiry.
+    /// Restarts the liveness clock of the node or AM behind a call, and returns its expiry. A node's
+    /// vitals are noted too.
     fn hear_from(&mut self, call: &Call, state: &State) -> Option<u64> {
         let (liveness, now_ms) = (&mut self.scheduler.liveness, self.scheduler.listened_ms);
-        let node = match call {
-            Call::Heartbeat(beat) => state.registered_node(&beat.node, beat.boot_id).ok()?,
-            Call::NodeManagerHeartbeat(beat) => state.registered_node_manager(&beat.node).ok()?.0,
+        let (node, vitals) = match call {
+            Call::Heartbeat(beat) => {
+                // An agent checks its health for each heartbeat, and measures nothing.
+                let vitals = Vitals { health_ms: Some(self.clock.now_ms()), ..Vitals::default() };
+                (state.registered_node(&beat.node, beat.boot_id).ok()?, vitals)
+            }
+            Call::NodeManagerHeartbeat(beat) => {
+                (state.registered_node_manager(&beat.node).ok()?.0, *beat.vitals)
+            }
             Call::Allocate(Allocation { attempt, .. })
             | Call::AllocateByEdits(Allocation { attempt, .. }) => {
                 liveness.heard_from_master(*attempt, now_ms);
@@ -99,6 +107,7 @@ impl<C: Caller> Leader<C> {
             _ => return None,
         };
         liveness.heard_from_node(node.key, now_ms);
+        self.vitals.note(node.key, vitals, state);
         Some(state.settings().timers.node_expiry_ms)
     }
 
@@ -208,6 +217,7 @@ impl<C: Caller> Leader<C> {
             Call::NodeManagerHeartbeat(beat) => {
                 Reply::NodeManagerHeartbeat(state.node_manager_reply(beat, self.clock.now_ms())?)
             }
+            Call::Vitals(needs) => Reply::Vitals(self.vitals.all(), *needs),
             Call::RegisterMaster { attempt, .. } => {
                 Reply::MasterRegistered(state.register_master_reply(*attempt)?.into())
             }
@@ -278,6 +288,7 @@ pub(super) fn change_for(call: &Call, state: &State) -> Result<Option<Change>, R
         Call::NodeManagerHeartbeat(beat) => state.admit_node_manager_heartbeat(beat)?,
         Call::Allocate(call) => state.admit_allocate(call)?,
         Call::AllocateByEdits(call) => state.admit_allocate(&state.complete_asks(call))?,
+        Call::Vitals(_) => None,
         // A configuration becomes a change only once it has been validated.
         Call::Configure { .. } | Call::Operate { .. } | Call::Roster => None,
     };

@@ -16,6 +16,7 @@ mod memory;
 mod scheduler;
 #[cfg(test)]
 mod tests;
+mod vitals;
 
 use std::mem::take;
 
@@ -33,6 +34,7 @@ pub(crate) use self::configure::Validation;
 use self::long_polls::LongPolls;
 use self::memory::MemoryShares;
 use self::scheduler::Scheduler;
+use self::vitals::HeardVitals;
 use crate::calls::Answer;
 use crate::machine::{Applied, Receipt};
 use crate::stored::LoggedEntry;
@@ -101,6 +103,7 @@ pub(crate) struct Leader<C> {
     long_polls: LongPolls<C>,
     clock: ClusterClock,
     memory: MemoryShares,
+    vitals: HeardVitals,
     actions: Vec<Action<C>>,
 }
 
@@ -115,6 +118,7 @@ impl<C: Caller> Leader<C> {
             in_flight: None,
             unconfirmed: Vec::new(),
             long_polls: LongPolls::default(),
+            vitals: HeardVitals::default(),
             clock: ClusterClock::new(now),
             actions: Vec::new(),
         }

@@ -107,6 +107,11 @@ fn log_expiry(state: &State, overdue: &Overdue) {
         Overdue::SilentMaster(attempt) => tracing::warn!(%attempt, "AM stopped answering"),
         Overdue::Lifetime(app) => tracing::info!(%app, "lifetime over"),
         Overdue::UnstartedContainer(container) => tracing::info!(%container, "never started"),
+        Overdue::Eviction(node, victims, _) => {
+            for container in victims {
+                tracing::info!(%container, node = name(*node), "preempting, as the node has shrunk");
+            }
+        }
         Overdue::IdleQueue(queue) => tracing::info!(%queue, "idle queue removed"),
     }
 }

@@ -36,6 +36,8 @@ pub struct AppView {
     /// The address that the AM gave for its pages, or empty.
     pub tracking_url: String,
     pub submitted_ms: u64,
+    /// When its first AM started.
+    pub launched_ms: Option<u64>,
     pub ended_ms: Option<u64>,
     /// When the application's lifetime runs out, if it has one.
     pub deadline_ms: Option<u64>,
@@ -121,6 +123,7 @@ impl AppView {
             progress_percent: app.attempt.progress_percent,
             tracking_url: app.attempt.tracking_url.clone(),
             submitted_ms: app.submitted_ms,
+            launched_ms: *app.launched_ms,
             ended_ms: app.ending.as_ref().map(|ending| ending.at_ms),
             deadline_ms: spec.lifetime_ms.map(|lifetime| app.submitted_ms.saturating_add(lifetime)),
             resource_types: state.settings().resource_types.clone(),

@@ -8,6 +8,7 @@
 mod app_filter;
 mod apps;
 mod attempts;
+mod attributes;
 mod cluster;
 mod configuration;
 mod containers;
@@ -20,6 +21,7 @@ mod paging;
 mod queue;
 mod queues;
 mod users;
+mod vitals;
 mod workload;
 
 pub use self::app_filter::{AppFilter, AppScope};
@@ -41,4 +43,6 @@ pub use self::paging::{Listing, Page, in_slices, in_turn};
 pub use self::queue::{QueueOrigin, QueuePartition, QueueState, QueueUser, QueueView};
 pub use self::queues::{QueueDetail, QueueFilter, QueueListing, QueueRights};
 pub use self::users::SubmissionTerms;
+pub(crate) use self::vitals::VitalsCopy;
+pub use self::vitals::{NodeVitals, VitalsView};
 pub use self::workload::{ContainerCounts, Workload};

@@ -1,7 +1,7 @@
 //! What the ResourceManager owes a NodeManager: the answer to its registration, and token keys.
 
 use heddle_core::yarn::{KeyKind, MasterKey};
-use heddle_core::{NodeId, Partition, Refusal, State};
+use heddle_core::{NamedResources, NodeId, Partition, Refusal, State};
 
 use crate::{Action, Actor, Error, Freshness, Service};
 
@@ -23,6 +23,8 @@ pub struct NodeManagerRegistration {
     /// Whether the cluster has the label that the NodeManager reports.
     pub reported_label_is_known: bool,
     pub notices: Vec<String>,
+    /// The size that `dynamic-resources.xml` has given it.
+    pub size: Option<NamedResources>,
 }
 
 impl Service {
@@ -31,6 +33,15 @@ impl Service {
         let found = self.view(actor, Action::RunNodeManager, Freshness::Stale, |state, _| {
             Ok(state.has_host_lists())
         });
+        Ok(found.await?.1)
+    }
+
+    /// Whether the cluster could hold `dynamic-resources.xml`, and has never been given it.
+    pub async fn lacks_node_sizes(&self, actor: &Actor) -> Result<bool, Error> {
+        let found =
+            self.view(actor, Action::RunNodeManager, Freshness::Linearizable, |state, _| {
+                Ok(state.lacks_node_sizes())
+            });
         Ok(found.await?.1)
     }
 
@@ -55,6 +66,7 @@ impl Service {
                     founded_ms: state.founded_ms(),
                     label: node.partition().clone(),
                     reported_label_is_known: state.labels().exists(&node.spec.reported_label),
+                    size: state.listed_size(id).cloned(),
                 })
             });
         Ok(found.await?.1)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use heddle_core::model::{Node, NodeState};
+use heddle_core::model::{Node, NodeKey, NodeState};
 use heddle_core::{
     AppId, Attributes, ContainerId, Name, NodeId, NodeLabel, NodeTarget, Partition, ResourceTypes,
     Resources, State,
@@ -60,6 +60,7 @@ pub struct NodeView {
     pub label: NodeLabel,
     pub reported_label: Partition,
     pub rack: Name,
+    /// Those that the node reports, and those that are mapped to its host.
     pub attributes: Attributes,
     /// Empty while the node is healthy.
     pub health_report: String,
@@ -72,11 +73,19 @@ pub struct NodeView {
     /// When a node that is draining will be decommissioned in any case.
     pub drain_deadline_ms: Option<u64>,
     pub reserved_for: Option<AppId>,
+    /// A NodeManager's version of Hadoop. Empty if it is not known.
+    pub version: Name,
+    /// Zero if it is not known.
+    pub registered_ms: u64,
+    /// The size of the node's machine. Zero if it is not known.
+    pub(super) physical: Resources,
+    pub(super) key: NodeKey,
 }
 
 impl NodeView {
     pub(crate) fn of(state: &State, node: &Node) -> Self {
         let drain = node.drain.filter(|_| node.departure.is_none());
+        let profile = node.profile.as_deref().cloned().unwrap_or_default();
         Self {
             id: node.id().clone(),
             address: NodeAddress::of(state, node.id()),
@@ -84,7 +93,7 @@ impl NodeView {
             label: node.label.clone(),
             reported_label: node.spec.reported_label.clone(),
             rack: node.spec.rack.clone(),
-            attributes: node.spec.attributes.clone(),
+            attributes: state.attributes_of(&node.spec).into_owned(),
             health_report: node.spec.health_report.clone(),
             resource_types: state.settings().resource_types.clone(),
             total: node.total,
@@ -92,6 +101,10 @@ impl NodeView {
             containers: node.containers.len(),
             drain_deadline_ms: drain.and_then(|drain| drain.deadline_ms),
             reserved_for: node.reservation.as_ref().map(|reservation| reservation.app),
+            version: profile.version,
+            registered_ms: *node.registered_ms,
+            physical: Resources::new(profile.physical_mb, profile.physical_cores),
+            key: node.key,
         }
     }
 

@@ -2,8 +2,8 @@
 
 use heddle_core::config::QueueConfig;
 use heddle_core::{
-    AppCounts, Calculator, Fraction, LabelExpr, Name, Partition, Queue, QueueFigures, QueueIx,
-    ResourceTypes, Resources, State, Usage, UserFigures,
+    AppCounts, Calculator, Counters, Fraction, LabelExpr, Name, Partition, Queue, QueueFigures,
+    QueueIx, ResourceTypes, Resources, State, Usage, UserFigures,
 };
 
 use super::queues::QueueDetail;
@@ -68,6 +68,8 @@ pub struct QueuePartition {
     pub total: Resources,
     /// The part of the usage that is reservations. Zero below [`QueueDetail::Workload`].
     pub reserved: Resources,
+    /// Applications count in the default partition. Zero below [`QueueDetail::Workload`].
+    pub counters: Counters,
     /// A leaf's AM limit for a user without a weight. Only with [`QueueDetail::Limits`].
     pub user_am_limit: Option<Resources>,
     /// A leaf's users: in the default partition all of them, and in any other those who use it.
@@ -139,6 +141,7 @@ impl QueuePartition {
             figures,
             total: state.partition_total(&partition),
             reserved: workloads.reserved(&queue.path, &partition, None),
+            counters: workloads.counters(&queue.path, &partition),
             user_am_limit: has_limits.then(|| state.usual_am_limit(queue.ix, &partition)),
             users: users.collect(),
             partition,

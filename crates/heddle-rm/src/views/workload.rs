@@ -1,12 +1,13 @@
-//! Sums over the unfinished applications, which reports show and the scheduler has no need to keep.
+//! Sums over applications and counters, which reports show and the scheduler has no need to keep.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::iter::successors;
 use std::ops::ControlFlow;
 
 use heddle_core::model::{App, AppState};
-use heddle_core::{Name, Partition, Resources, State};
+use heddle_core::{Counters, Name, Partition, Resources, State};
 
+use super::in_slices;
 use crate::Service;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub struct ContainerCounts {
     pub pending: u64,
 }
 
-/// The unfinished applications of a queue and of those below it.
+/// The applications of a queue and of those below it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Workload {
     /// Applications whose AM has registered.
@@ -28,6 +29,10 @@ pub struct Workload {
     /// When the longest of those waits began.
     pub awaiting_since_ms: Option<u64>,
     pub containers: ContainerCounts,
+    /// The users who are asking for containers. As in stock, a parent has none.
+    pub active_users: u64,
+    /// Of all partitions. Below format level 3 they cover only what the cluster remembers.
+    pub counters: Counters,
 }
 
 impl Workload {
@@ -42,6 +47,9 @@ pub(super) struct Workloads {
     pending_containers: HashMap<Partition, u64>,
     /// By queue and partition, for one user or for all.
     reserved: HashMap<(Name, Partition, Option<Name>), Resources>,
+    /// Each leaf, and a user who is asking in it.
+    asking: HashSet<(Name, Name)>,
+    counters: HashMap<(Name, Partition), Counters>,
 }
 
 impl Workloads {
@@ -58,9 +66,11 @@ impl Workloads {
             *held.entry(partition).or_default() += reservation.held();
         }
         let since_ms = app.awaits_master().then_some(app.attempt.record.started_ms);
+        if pending > 0 && self.asking.insert((app.queue.clone(), app.user().clone())) {
+            self.queues.entry(app.queue.clone()).or_default().active_users += 1;
+        }
 
-        let lineage = successors(Some(app.queue.as_str()), |path| Some(path.rsplit_once('.')?.0));
-        for path in lineage.map(Name::from) {
+        for path in lineage(&app.queue) {
             for (&partition, &amount) in &held {
                 for user in [None, Some(app.user().clone())] {
                     let key = (path.clone(), partition.clone(), user);
@@ -76,6 +86,17 @@ impl Workloads {
             queue.containers.reserved += reserved;
             queue.containers.pending += pending;
         }
+    }
+
+    fn add_counters(&mut self, queue: &str, partition: &Partition, counters: Counters) {
+        for path in lineage(queue) {
+            self.queues.entry(path.clone()).or_default().counters += counters;
+            *self.counters.entry((path, partition.clone())).or_default() += counters;
+        }
+    }
+
+    pub(super) fn counters(&self, queue: &Name, partition: &Partition) -> Counters {
+        self.counters.get(&(queue.clone(), partition.clone())).copied().unwrap_or_default()
     }
 
     pub(super) fn of_queue(&self, path: &str) -> Workload {
@@ -97,11 +118,28 @@ impl Workloads {
     }
 }
 
+/// A queue's path, and those of the queues above it.
+fn lineage(path: &str) -> impl Iterator<Item = Name> {
+    successors(Some(path), |path| Some(path.rsplit_once('.')?.0)).map(Name::from)
+}
+
 impl Service {
     /// Takes one pass over the unfinished applications, in slices. The caller has authorised the read.
     pub(super) async fn workloads(&self) -> Workloads {
-        let mut ids = self.replicated.read().state.live_app_ids();
+        let (mut ids, counters) = {
+            let state = &self.replicated.read().state;
+            (state.live_app_ids(), state.counters().cloned())
+        };
         let mut workloads = Workloads::default();
+        match counters {
+            Some(all) => {
+                let add = |((queue, partition), counters): ((Name, _), _)| {
+                    workloads.add_counters(&queue, &partition, counters);
+                };
+                in_slices(Vec::from_iter(all), add).await;
+            }
+            None => self.count_remembered(&mut workloads).await,
+        }
         self.in_steps(|state| {
             let Some(id) = ids.pop() else { return ControlFlow::Break(()) };
             if let Some(app) = state.live_app(id) {
@@ -111,5 +149,21 @@ impl Service {
         })
         .await;
         workloads
+    }
+
+    /// Stands in for the counters of a cluster whose format level keeps none.
+    async fn count_remembered(&self, workloads: &mut Workloads) {
+        let mut ids = {
+            let state = &self.replicated.read().state;
+            Vec::from_iter(state.finished_app_ids().chain(state.live_app_ids()))
+        };
+        self.in_steps(|state| {
+            let Some(id) = ids.pop() else { return ControlFlow::Break(()) };
+            if let Ok(app) = state.app(id) {
+                workloads.add_counters(&app.queue, &Partition::DEFAULT, Counters::remembered(app));
+            }
+            ControlFlow::Continue(())
+        })
+        .await;
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::command::QueueSlot;
+use crate::format::Since;
 use crate::model::{
     App, AppSpec, AppState, AskKey, Attempt, Container, Containers, Ending, Exit, FinalStatus,
     Mailbox, Phase, Policy, Preempted,
@@ -35,6 +36,7 @@ impl State {
             )));
         }
         let leaf = self.take_slot(slot, &spec.user)?;
+        let is_unmanaged = spec.master.is_none();
 
         let app = App {
             id,
@@ -43,6 +45,7 @@ impl State {
             queue: slot.queue.clone(),
             priority,
             submitted_ms: self.stored.now_ms,
+            launched_ms: Since::default(),
             ending: None,
             earlier_attempts: Vec::new(),
             failures_ms: Vec::new(),
@@ -61,7 +64,11 @@ impl State {
         };
         self.stored.drawn_ids.take(id.number);
         self.stored.apps.insert(id, Box::new(app));
+        self.count_app(id, |counters| counters.apps_submitted += 1);
         self.publish_submission(id);
+        if is_unmanaged {
+            self.note_launch(id);
+        }
         self.begin_attempt(id);
         Ok(())
     }
@@ -198,6 +205,7 @@ impl State {
         diagnostics: String,
     ) {
         self.close_attempt(id, (state, status), &diagnostics, |_| false);
+        self.count_app(id, |counters| counters.count_ending(state));
         let Some(mut app) = self.stored.apps.remove(&id) else { return };
         self.touch_queue(&app.queue);
         app.ending = Some(Ending { state, status, diagnostics, at_ms: self.stored.now_ms });
@@ -239,6 +247,7 @@ impl State {
         let (user, from) = (app.user().clone(), app.queue.clone());
         let leaf = self.take_slot(slot, &user)?;
         self.touch_queue(&from);
+        self.count_each_container(id, |counters| counters.containers_released += 1);
 
         let Some(app) = self.stored.apps.get_mut(&id) else { return Ok(()) };
         self.accounting.account_app(app, Sign::Minus);
@@ -254,6 +263,7 @@ impl State {
         // The application's use now counts elsewhere, in any number of partitions.
         self.changes.everything = true;
         self.stored.epoch += 1;
+        self.count_each_container(id, |counters| counters.containers_allocated += 1);
         if must_qualify {
             self.trim_reservations(id, AskKey::MASTER, 0);
         }

@@ -47,6 +47,7 @@ impl State {
         if !app.reserved.is_empty() {
             self.trim_reservations(attempt.app, key, still_wanted);
         }
+        self.count_container(attempt.app, placement.node, |it| it.count_grant(locality));
         self.publish_grant(id);
     }
 
@@ -68,12 +69,13 @@ impl State {
         };
         if container.phase != Phase::Running {
             container.phase = Phase::Running;
-            if container.is_master() && id.attempt.number == 1 {
-                self.publish_launch(id.app());
-            }
+            let is_master = container.is_master();
             self.stored.nodes.entry(node).and_modify(|node| node.containers.mark_started(&id));
             self.stored.totals.started += 1;
             self.note_visit(id.app(), node);
+            if is_master {
+                self.note_launch(id.app());
+            }
         }
         true
     }
@@ -150,6 +152,7 @@ impl State {
             reservation.victims.remove(&id);
         }
         self.changes.nodes.insert(node.key);
+        self.count_container(id.app(), container.node, |it| it.containers_released += 1);
         Some(container)
     }
 }

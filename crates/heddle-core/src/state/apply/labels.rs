@@ -103,7 +103,7 @@ impl State {
     }
 
     /// Gives each node the label that it should have, and moves its containers' charges with it.
-    fn settle_labels(&mut self, keys: Vec<NodeKey>) {
+    pub(super) fn settle_labels(&mut self, keys: Vec<NodeKey>) {
         // Summed first: a whole cluster can move at once, and it has far fewer applications than
         // containers.
         let mut moved = BTreeMap::<_, Table<AppId, Resources>>::new();

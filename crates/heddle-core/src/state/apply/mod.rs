@@ -11,14 +11,17 @@
 mod allocate;
 mod apps;
 mod asks;
+mod attributes;
 mod config;
 mod containers;
+mod counters;
 mod ids;
 mod labels;
 mod nodes;
 mod reopen;
 mod reservations;
 mod round;
+mod sizes;
 mod time;
 mod timeline;
 mod yarn;
@@ -126,6 +129,7 @@ impl State {
         self.stored.level = self.stored.level.max(level);
         if self.tracks_ids() && !tracked_ids {
             self.begin_to_track_ids();
+            self.begin_to_count();
         }
     }
 

@@ -45,6 +45,9 @@ impl State {
             departure: None,
             reservation: None,
             departed_as: Since::default(),
+            registered_ms: Since::if_at(self.level(), self.stored.now_ms),
+            profile: Since::default(),
+            resized: Since::default(),
             used: Resources::ZERO,
             containers: NodeContainers::default(),
         };

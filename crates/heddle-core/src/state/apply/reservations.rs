@@ -31,7 +31,7 @@ impl State {
         self.accounting.change_room(node, |node| node.reservation = Some(reservation));
         self.changes.nodes.insert(node.key);
         self.changes.demand.insert(app.id);
-        self.warn(victims, true);
+        self.warn(placement.node, victims);
     }
 
     pub(super) fn unreserve(&mut self, key: NodeKey) {
@@ -58,7 +58,7 @@ impl State {
         if reservation.count == 0
             && let Some(ended) = self.accounting.change_room(node, |node| node.reservation.take())
         {
-            self.warn(ended.victims, false);
+            self.warn(key, ended.victims);
         }
     }
 
@@ -90,10 +90,12 @@ impl State {
         nodes.filter_map(|&key| Some((key, self.node(key)?.reservation.as_ref()?.count)))
     }
 
-    fn warn(&mut self, victims: BTreeSet<ContainerId>, doomed: bool) {
+    /// Has AMs told whether these containers of a node are to be killed, which may have changed.
+    pub(super) fn warn(&mut self, node: NodeKey, victims: impl IntoIterator<Item = ContainerId>) {
+        let Some(node) = self.stored.nodes.get(&node) else { return };
         for victim in victims {
             let Some(app) = self.stored.apps.get_mut(&victim.app()) else { continue };
-            if doomed {
+            if node.has_doomed(&victim) {
                 app.doomed.insert(victim);
             } else {
                 app.doomed.remove(&victim);

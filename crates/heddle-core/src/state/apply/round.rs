@@ -68,14 +68,18 @@ impl State {
     }
 
     fn preempt(&mut self, container: ContainerId) {
-        if let Some(app) = self.stored.apps.get_mut(&container.app())
-            && app.doomed.contains(&container)
-            && let Some(victim) = app.containers.get(&container)
-        {
-            app.preempted.add(victim, self.stored.now_ms);
-            let diagnostics = self.wording().container_preempted.text();
-            self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
+        if self.live_app(container.app()).is_some_and(|app| app.doomed.contains(&container)) {
+            self.kill_as_preempted(container, self.wording().container_preempted.text());
         }
+    }
+
+    pub(super) fn kill_as_preempted(&mut self, container: ContainerId, diagnostics: String) {
+        let Some(app) = self.stored.apps.get_mut(&container.app()) else { return };
+        let Some(victim) = app.containers.get(&container) else { return };
+        app.preempted.add(victim, self.stored.now_ms);
+        let node = victim.node;
+        self.count_container(container.app(), node, |it| it.containers_preempted += 1);
+        self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
     }
 
     pub(super) fn expire(&mut self, overdue: Overdue) {
@@ -98,6 +102,7 @@ impl State {
             }
             Overdue::DrainedNode(node) => self.decommission(node),
             Overdue::IdleQueue(path) => self.remove_idle_queue(&path),
+            Overdue::Eviction(node, victims, _) => self.evict(node, victims),
         }
     }
 }

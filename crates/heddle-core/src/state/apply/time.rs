@@ -40,6 +40,7 @@ impl Shift {
         let mut deadline_ms = app.spec.lifetime_ms.map(|it| app.submitted_ms.saturating_add(it));
         deadline_ms.iter_mut().for_each(|at_ms| self.deadline(at_ms));
         self.timestamp(&mut app.submitted_ms);
+        app.launched_ms.iter_mut().for_each(|at_ms| self.timestamp(at_ms));
         if let Some(deadline_ms) = deadline_ms {
             Arc::make_mut(&mut app.spec).lifetime_ms =
                 Some(deadline_ms.saturating_sub(app.submitted_ms));
@@ -79,6 +80,8 @@ impl State {
             .filter(ended_later)
             .for_each(|app| shift.app(Arc::make_mut(app)));
         for node in stored.nodes.values_mut() {
+            shift.timestamp(&mut node.registered_ms);
+            node.resized.iter_mut().for_each(|resized| shift.origin(&mut resized.at_ms));
             node.drain
                 .iter_mut()
                 .flat_map(|drain| &mut drain.deadline_ms)

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::command::NodeReport;
+use crate::format::Since;
 use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
 use crate::yarn::{HostLists, NodeManagerSpec, Turn, YarnCommand};
-use crate::{AppId, ContainerId, NamedResources, NodeId, NodeTarget, Refusal, State, Stored};
+use crate::{AppId, ContainerId, NodeId, NodeTarget, Refusal, State, Stored};
 
 impl State {
     pub(super) fn execute_yarn(&mut self, command: YarnCommand) -> Result<(), Refusal> {
@@ -48,6 +49,8 @@ impl State {
                 }
             }
             YarnCommand::ForgetGroups => self.stored.yarn.groups_epoch += 1,
+            YarnCommand::SetNodeSizes { sizes, first, .. } => self.set_node_sizes(sizes, first),
+            YarnCommand::MapAttributes(edit, _) => self.map_attributes(edit)?,
         }
         Ok(())
     }
@@ -55,8 +58,12 @@ impl State {
     /// A NodeManager that is still registered keeps its place and the containers that it reports,
     /// whether it restarted, was told to resync, or only lost the reply.
     fn register_manager(&mut self, spec: NodeManagerSpec) -> Result<(), Refusal> {
-        let NodeManagerSpec { node: spec, host, http_port, running, exited, apps } = spec;
+        let NodeManagerSpec { node: mut spec, profile, host, http_port, running, exited, apps } =
+            spec;
         let id = spec.id.clone();
+        if let Some(listed) = self.listed_size(&id) {
+            spec.capacity = listed.clone();
+        }
         let former = self.node_named(&id);
         let lists = self.stored.yarn.host_lists.as_ref();
         let is_shut_out = lists.is_some_and(|lists| lists.verdict(&id).is_some());
@@ -85,6 +92,10 @@ impl State {
             (manager.cleanup, manager.cleaned) = Default::default();
         } else if *manager.turn == Turn::default() {
             *manager.turn = Turn::first(*serial);
+        }
+        let registered_ms = Since::if_at(self.level(), self.stored.now_ms);
+        if let Some(node) = self.stored.nodes.get_mut(&key) {
+            (node.registered_ms, node.profile) = (registered_ms, profile);
         }
         for app in apps {
             if !self.note_visit(app, key) {
@@ -138,31 +149,6 @@ impl State {
         {
             *manager.turn = manager.turn.next();
         }
-    }
-
-    pub(super) fn resize_nodes(
-        &mut self,
-        sizes: Vec<(NodeId, NamedResources)>,
-    ) -> Result<(), Refusal> {
-        let key = |(id, _): &(NodeId, _)| {
-            let found = self.registered_node_manager(id).map(|(node, _)| node.key);
-            found.map_err(|refusal| Refusal::not_found(refusal.message))
-        };
-        let keys = sizes.iter().map(key).collect::<Result<Vec<_>, _>>()?;
-        keys.into_iter().zip(sizes).for_each(|(key, (_, capacity))| self.resize(key, capacity));
-        Ok(())
-    }
-
-    /// Gives a NodeManager another size. Its containers run on, even if they no longer fit.
-    fn resize(&mut self, key: NodeKey, capacity: NamedResources) {
-        let total = self.settings().resource_types.resolve(&capacity);
-        let Some(node) = self.node(key).filter(|node| node.spec.capacity != capacity) else {
-            return;
-        };
-        let shrunk = !node.used.fits_in(&total);
-        self.stored.yarn.managers.entry(key).and_modify(|manager| manager.shrunk = shrunk);
-        self.unreserve(key);
-        self.edit_node(key, |node| (node.total, node.spec.capacity) = (total, capacity));
     }
 
     /// Has NodeManagers remove a finished application's files. Agents need no telling.

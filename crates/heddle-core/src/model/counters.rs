@@ -1,0 +1,78 @@
+//! Counts over the cluster's life, which never fall.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use super::{App, AppState, Locality};
+use crate::{Name, Partition};
+
+/// By the path of the queue in which they were counted, and by partition. Applications count in the
+/// default partition. A queue or label that is removed keeps its counters while there is room.
+pub type QueueCounters = BTreeMap<(Name, Partition), Counters>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub apps_submitted: u64,
+    /// The applications that their AMs finished, with any final status.
+    pub apps_completed: u64,
+    pub apps_failed: u64,
+    pub apps_killed: u64,
+    /// As in stock, moving an application releases its containers and allocates them again.
+    pub containers_allocated: u64,
+    /// The containers that have ended in any way.
+    pub containers_released: u64,
+    pub containers_preempted: u64,
+    /// The grants, by how close each was to the places that its ask named.
+    pub node_local: u64,
+    pub rack_local: u64,
+    pub off_switch: u64,
+}
+
+impl Counters {
+    /// What can be told of an application that was submitted before counters were kept.
+    pub fn remembered(app: &App) -> Self {
+        let mut counters = Self { apps_submitted: 1, ..Self::default() };
+        counters.count_ending(app.state());
+        counters.containers_allocated = app.containers.len() as u64;
+        counters
+    }
+
+    pub(crate) fn count_ending(&mut self, state: AppState) {
+        match state {
+            AppState::Finished => self.apps_completed += 1,
+            AppState::Failed => self.apps_failed += 1,
+            AppState::Killed => self.apps_killed += 1,
+            AppState::Accepted | AppState::Running => {}
+        }
+    }
+
+    pub(crate) fn count_grant(&mut self, locality: Locality) {
+        self.containers_allocated += 1;
+        match locality {
+            Locality::NodeLocal => self.node_local += 1,
+            Locality::RackLocal => self.rack_local += 1,
+            Locality::OffSwitch => self.off_switch += 1,
+        }
+    }
+
+    pub(crate) fn apps_ended(&self) -> u64 {
+        self.apps_completed + self.apps_failed + self.apps_killed
+    }
+}
+
+impl AddAssign for Counters {
+    fn add_assign(&mut self, other: Self) {
+        self.apps_submitted += other.apps_submitted;
+        self.apps_completed += other.apps_completed;
+        self.apps_failed += other.apps_failed;
+        self.apps_killed += other.apps_killed;
+        self.containers_allocated += other.containers_allocated;
+        self.containers_released += other.containers_released;
+        self.containers_preempted += other.containers_preempted;
+        self.node_local += other.node_local;
+        self.rack_local += other.rack_local;
+        self.off_switch += other.off_switch;
+    }
+}
