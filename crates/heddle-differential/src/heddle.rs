@@ -29,6 +29,7 @@ pub async fn play_heddle(
     wanted: &Transcript,
 ) -> Result<Transcript> {
     site.configure(&scenario.properties)?;
+    site.exclude(&[])?;
     let mut command = Command::new(binary);
     command.arg("server").arg("--hadoop-conf").arg(site.dir());
     command.arg("--data-dir").arg(site.dir().join("data"));

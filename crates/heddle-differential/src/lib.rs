@@ -7,6 +7,7 @@ pub mod fake;
 mod heddle;
 mod observation;
 mod random;
+mod random_lives;
 mod scenario;
 mod site;
 mod stock;

@@ -16,6 +16,9 @@ struct Arguments {
     /// Also play the random scenarios of these seeds
     #[arg(long, value_name = "FIRST..END", value_parser = seeds, default_value = "0..0")]
     seeds: Range<u64>,
+    /// Also play the random life cycles of these seeds
+    #[arg(long, value_name = "FIRST..END", value_parser = seeds, default_value = "0..0")]
+    lives: Range<u64>,
     /// Refresh stock's cached limits after each step of a file, as is done for a seed
     #[arg(long)]
     fresh: bool,
@@ -49,6 +52,7 @@ async fn main() -> Result<ExitCode> {
     }
     scenarios.iter_mut().for_each(|scenario| scenario.fresh = arguments.fresh);
     scenarios.extend(arguments.seeds.clone().map(Scenario::random));
+    scenarios.extend(arguments.lives.clone().map(Scenario::random_lives));
 
     fs::create_dir_all(&arguments.work)?;
     let mut stock = Stock::spawn(&arguments.java, &arguments.work.join("stock.log"))?;

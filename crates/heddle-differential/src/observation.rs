@@ -34,7 +34,8 @@ impl Figure {
 
     /// Figures that are free to differ, or always do, are compared only where a step expects them.
     pub(crate) fn is_on_request(&self) -> bool {
-        ["am_node", "cluster_nodes", "containers"].iter().any(|name| self.0.ends_with(name))
+        let names = ["am_node", "cluster_nodes", "containers", "node_updates"];
+        names.iter().any(|name| self.0.ends_with(name))
     }
 }
 
@@ -60,7 +61,13 @@ pub(crate) fn by_partition<'a, T: fmt::Display>(
 ) -> String {
     let sorted = BTreeMap::from_iter(counts);
     let parts = sorted.iter().map(|(label, count)| format!("{}={count}", partition_name(label)));
-    Some(Vec::from_iter(parts).join(" ")).filter(|text| !text.is_empty()).unwrap_or("none".into())
+    list(parts)
+}
+
+/// Words with spaces between them, or `none`.
+pub(crate) fn list(words: impl IntoIterator<Item = impl ToString>) -> String {
+    let words = Vec::from_iter(words.into_iter().map(|word| word.to_string()));
+    if words.is_empty() { "none".into() } else { words.join(" ") }
 }
 
 /// Shares are compared to four places.
@@ -71,8 +78,8 @@ pub(crate) fn share(fraction: f64) -> String {
 impl Expect {
     /// The name of each figure that this step expects, the figure, and its value.
     pub(crate) fn each(&self) -> impl Iterator<Item = (&str, Figure, String)> {
-        let subject = match (&self.app, &self.queue) {
-            (Some(app), _) => app.clone(),
+        let subject = match (self.app.as_ref().or(self.node.as_ref()), &self.queue) {
+            (Some(name), _) => name.clone(),
             (None, queue) => {
                 let partition = partition_name(self.partition.as_deref().unwrap_or_default());
                 format!("queue {} in {partition}", queue.as_deref().unwrap_or_default())

@@ -170,7 +170,8 @@ impl Generator {
             queue,
             label: Some(partition.into()),
             priority: Some(self.one_in(4).into()),
-            am: Am { memory_mb, vcores, label: None, requests: Vec::new() },
+            am: Some(Am { memory_mb, vcores, label: None, requests: Vec::new() }),
+            ..Submit::default()
         })
     }
 
@@ -188,7 +189,7 @@ impl Generator {
             memory_mb: if self.one_in(25) { 9 * GB } else { memory_mb },
             vcores,
             label: label.map(String::from),
-            requests: Vec::new(),
+            ..Ask::default()
         })
     }
 

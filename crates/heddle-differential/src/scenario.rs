@@ -1,4 +1,5 @@
-//! The part of the scenario format of `heddle simulate` that can be played over Hadoop IPC.
+//! The part of the scenario format of `heddle simulate` that can be played over Hadoop IPC, and the
+//! events in the lives of NodeManagers and stock AMs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -20,6 +21,9 @@ pub struct Scenario {
     pub(crate) config_refused: bool,
     #[serde(default)]
     pub(crate) steps: Vec<Step>,
+    /// Whether nodes' states, attempts and what each side has been told are compared too.
+    #[serde(default)]
+    pub(crate) life_cycles: bool,
     /// Whether stock is made to work out its cached limits again after each step.
     #[serde(skip)]
     pub fresh: bool,
@@ -46,16 +50,75 @@ pub(crate) struct Step {
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Action {
-    AddLabel { name: String, exclusive: bool },
-    SetLabel { node: String, label: String },
+    AddLabel {
+        name: String,
+        exclusive: bool,
+    },
+    SetLabel {
+        node: String,
+        label: String,
+    },
     AddNode(Node),
-    RemoveNode { id: String },
+    RemoveNode {
+        id: String,
+    },
     Submit(Submit),
     Ask(Ask),
-    Complete { app: String, count: usize },
-    Finish { app: String },
+    Complete {
+        app: String,
+        count: usize,
+    },
+    Finish {
+        app: String,
+    },
     Configure(Properties),
     Expect(Expect),
+
+    Node {
+        id: String,
+        event: NodeEvent,
+    },
+    App {
+        app: String,
+        event: AppEvent,
+    },
+    /// Makes these hosts the exclude file, and has it read.
+    Exclude {
+        hosts: Vec<String>,
+        graceful: bool,
+    },
+    /// Sends the second ask once the first has had a grant, of which the AM has yet to hear.
+    Cross(Box<[Ask; 2]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum NodeEvent {
+    TurnsUnhealthy,
+    TurnsHealthy,
+    /// Unregisters.
+    Stops,
+    /// Registers as a new process that has nothing.
+    Restarts,
+    /// Registers as a new process that has recovered its containers.
+    Recovers,
+}
+
+/// A task is the oldest that the AM knows of.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AppEvent {
+    MasterExits(i32),
+    /// As another process, which counts its response ids from zero.
+    MasterRegistersAgain,
+    TaskExits(i32),
+    /// Its node stops mentioning it.
+    TaskVanishes,
+    /// The number is that of a `SignalContainerCommandProto`.
+    SignalTask(i32),
+    SignalUnknownContainer,
+    FailAttempt(i32),
+    Kill,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -69,7 +132,7 @@ pub(crate) struct Node {
     pub label: Option<String>,
 }
 
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Submit {
     pub app: String,
@@ -77,7 +140,11 @@ pub(crate) struct Submit {
     pub queue: String,
     pub label: Option<String>,
     pub priority: Option<i32>,
-    pub am: Am,
+    /// `None` for an unmanaged AM.
+    pub am: Option<Am>,
+    pub max_attempts: Option<i32>,
+    #[serde(default)]
+    pub keep_containers: bool,
 }
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
@@ -90,7 +157,7 @@ pub(crate) struct Am {
     pub requests: Vec<Location>,
 }
 
-#[derive(Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Ask {
     pub app: String,
@@ -101,6 +168,8 @@ pub(crate) struct Ask {
     pub label: Option<String>,
     #[serde(default)]
     pub requests: Vec<Location>,
+    #[serde(default)]
+    pub blacklist: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
@@ -108,11 +177,14 @@ pub(crate) struct Ask {
 pub(crate) struct Location {
     pub location: String,
     pub relax: bool,
+    /// The ask's, unless it is given.
+    pub count: Option<i32>,
 }
 
 #[derive(Debug, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Expect {
     pub app: Option<String>,
+    pub node: Option<String>,
     pub queue: Option<String>,
     pub partition: Option<String>,
     #[serde(flatten)]

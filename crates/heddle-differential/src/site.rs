@@ -30,7 +30,8 @@ pub(crate) enum Port {
 }
 
 /// A scenario's nodes are moved to loopback, since a ResourceManager connects to them: each host
-/// gets an address of its own in 127.1.0.0/16, and each port one from a free block.
+/// gets an address of its own in 127.1.0.0/16, and each port one from a free block. `localhost`
+/// keeps its name, in whatever case it is written.
 pub struct Site {
     dir: PathBuf,
     ports: Ports,
@@ -57,6 +58,7 @@ impl Site {
         }
         let table = racks.iter().map(|(host, rack)| format!("{host} {rack}\n"));
         fs::write(site.dir.join("racks.txt"), String::from_iter(table))?;
+        site.exclude(&[])?;
         fs::write(site.dir.join("scenario.json"), serde_json::to_string_pretty(scenario)?)?;
         Ok(site)
     }
@@ -94,8 +96,21 @@ impl Site {
             }
             None => (name, 0),
         };
-        let host = Ipv4Addr::from_bits(FIRST_HOST.to_bits() + index(&self.hosts, host)? as u32);
-        Ok(SocketAddrV4::new(host, port))
+        let own = Ipv4Addr::from_bits(FIRST_HOST.to_bits() + index(&self.hosts, host)? as u32);
+        Ok(SocketAddrV4::new(if is_localhost(host) { Ipv4Addr::LOCALHOST } else { own }, port))
+    }
+
+    /// What the ResourceManager calls a scenario's host. Any other text stays as it is.
+    pub(crate) fn host(&self, name: &str) -> String {
+        match self.node(name) {
+            Ok(address) if !is_localhost(name) && address.port() == 0 => address.ip().to_string(),
+            _ => name.into(),
+        }
+    }
+
+    pub(crate) fn exclude(&self, hosts: &[String]) -> Result<()> {
+        let lines = hosts.iter().map(|host| self.host(host) + "\n");
+        Ok(fs::write(self.dir.join("exclude"), String::from_iter(lines))?)
     }
 
     /// Writes the XML files: the scenario's properties, and where everything listens.
@@ -111,6 +126,10 @@ impl Site {
             ("heddle.grpc.address", self.address(Port::Grpc)),
             ("heddle.peer.address", self.address(Port::Peer)),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", HEARTBEAT_MS.to_string()),
+            (
+                "yarn.resourcemanager.nodes.exclude-path",
+                self.dir.join("exclude").display().to_string(),
+            ),
             ("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping".into()),
             ("net.topology.table.file.name", self.dir.join("racks.txt").display().to_string()),
         ];
@@ -128,4 +147,8 @@ pub fn xml(properties: &Properties) -> String {
         let _ = writeln!(out, "<property><name>{name}</name><value>{value}</value></property>");
     }
     out + "</configuration>\n"
+}
+
+fn is_localhost(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
 }

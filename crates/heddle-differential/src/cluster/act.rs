@@ -1,12 +1,12 @@
 //! Taking a scenario's steps.
 
-use anyhow::{Context, Result, bail};
-use heddle_ipc::{Client, ClientError, Exception, Login};
+use anyhow::{Context, Result, bail, ensure};
+use heddle_ipc::{Client, ClientError, Exception, Login, Token};
 use heddle_yarn_proto::*;
 use tokio::net::TcpListener;
 
-use super::{App, CLIENT, Cluster, Node, find_node, node_id, remote_class};
-use crate::fake::{NodeManager, resource};
+use super::{App, CLIENT, Cluster, Node, RunningMaster, find_node, node_id, remote_class};
+use crate::fake::{Master, NodeManager, resource};
 use crate::scenario::{self, Action, Ask, Location, Submit};
 use crate::site::Port;
 
@@ -26,6 +26,10 @@ impl Cluster<'_> {
             Action::Finish { app } => self.finish(app).await,
             Action::Configure(changes) => self.configure(changes).await,
             Action::Expect(_) => Ok(()),
+            Action::Node { id, event } => self.befall_node(id, *event).await,
+            Action::App { app, event } => self.befall_app(app, *event).await,
+            Action::Exclude { hosts, graceful } => self.exclude(hosts, *graceful).await,
+            Action::Cross(asks) => self.cross(asks).await,
         };
         let Err(error) = outcome else { return Ok(None) };
         match remote_class(&error) {
@@ -63,36 +67,45 @@ impl Cluster<'_> {
         let listener = TcpListener::bind(self.site.node(&node.id)?).await?;
         let (tracker, capacity) =
             (self.site.address(Port::Tracker), resource(node.memory_mb, node.vcores));
-        let manager = NodeManager::register(&tracker, listener, capacity.clone()).await?;
-        self.nodes.push(Node { name: node.id.clone(), manager, capacity });
+        let host = self.site.host(node.id.split(':').next().unwrap_or_default());
+        let mut manager = NodeManager::new(tracker, host, listener, capacity)?;
+        manager.register().await?;
+        ensure!(manager.is_up() || self.life_cycles, "{} was told to shut down", node.id);
+        self.nodes.push(Node { name: node.id.clone(), manager });
         Ok(())
     }
 
     async fn remove_node(&mut self, name: &str) -> Result<()> {
         let index = self.nodes.iter().position(|node| node.name == name);
-        let node = self.nodes.remove(index.with_context(|| format!("{name} was never added"))?);
+        let mut node = self.nodes.remove(index.with_context(|| format!("{name} was never added"))?);
         for app in self.apps.values_mut() {
-            app.master.take_if(|running| running.node == *node.manager.id());
+            app.master.take_if(|running| {
+                running.home.as_ref().is_some_and(|(_, id)| id == node.manager.id())
+            });
         }
         node.manager.unregister().await
     }
 
-    async fn submit(
-        &mut self,
-        Submit { app, user, queue, label, priority, am }: &Submit,
-    ) -> Result<()> {
+    async fn submit(&mut self, submit: &Submit) -> Result<()> {
+        let Submit { app, user, queue, label, priority, am, max_attempts, keep_containers } =
+            submit;
         let address = self.site.address(Port::Client);
         let client = Client::connect(&address, CLIENT, Login::User(user.clone())).await?;
         let new: GetNewApplicationResponseProto = client.call("getNewApplication", &()).await?;
         let id = new.application_id.context("a new application has no id")?;
-        let size = resource(am.memory_mb, am.vcores);
+        let am_requests = am.iter().flat_map(|am| {
+            self.requests(0, 1, resource(am.memory_mb, am.vcores), &am.label, &am.requests)
+        });
         let context = ApplicationSubmissionContextProto {
             application_id: Some(id),
             application_name: Some(app.clone()),
             queue: Some(queue.clone()),
             priority: priority.map(|priority| PriorityProto { priority: Some(priority) }),
             node_label_expression: label.clone(),
-            am_container_resource_request: self.requests(0, 1, size, &am.label, &am.requests)?,
+            am_container_resource_request: am_requests.collect(),
+            unmanaged_am: Some(am.is_none()),
+            max_app_attempts: *max_attempts,
+            keep_containers_across_application_attempts: Some(*keep_containers),
             am_container_spec: Some(ContainerLaunchContextProto {
                 command: vec!["true".into()],
                 ..Default::default()
@@ -102,17 +115,30 @@ impl Cluster<'_> {
         let request =
             SubmitApplicationRequestProto { application_submission_context: Some(context) };
         let SubmitApplicationResponseProto {} = client.call("submitApplication", &request).await?;
-        let state = await_acceptance(&client, id).await?;
-        self.apps.insert(app.clone(), App { id, state, master: None });
+        let report = await_acceptance(&client, id).await?;
+        let (state, mut master) = (report.yarn_application_state(), None);
+        if let Some(TokenProto { identifier, password, kind, service }) = report.am_rm_token {
+            let token = Token { identifier, password, kind, service };
+            let registered = Master::register(&self.site.address(Port::Scheduler), token).await?;
+            master = Some(RunningMaster { master: registered, home: None });
+        }
+        self.apps.insert(app.clone(), App { id, state, master });
         Ok(())
     }
 
     /// A master that is not running asks for nothing, which shows in its application's figures.
-    async fn ask(&mut self, ask: &Ask) -> Result<()> {
+    pub(super) async fn ask(&mut self, ask: &Ask) -> Result<()> {
         let size = resource(ask.memory_mb, ask.vcores);
-        let requests = self.requests(ask.priority, ask.count, size, &ask.label, &ask.requests)?;
+        let request = AllocateRequestProto {
+            ask: self.requests(ask.priority, ask.count, size, &ask.label, &ask.requests),
+            blacklist_request: Some(ResourceBlacklistRequestProto {
+                blacklist_additions: ask.blacklist.iter().map(|it| self.site.host(it)).collect(),
+                blacklist_removals: Vec::new(),
+            }),
+            ..Default::default()
+        };
         match self.apps.get_mut(&ask.app).and_then(|app| app.master.as_mut()) {
-            Some(running) => running.allocate(&self.nodes, requests, Vec::new()).await,
+            Some(running) => running.allocate(&self.nodes, request).await,
             None => Ok(()),
         }
     }
@@ -131,7 +157,9 @@ impl Cluster<'_> {
             }
             oldest => {
                 let release = oldest.iter().filter_map(|task| task.id).collect();
-                running.allocate(&self.nodes, Vec::new(), release).await
+                running
+                    .allocate(&self.nodes, AllocateRequestProto { release, ..Default::default() })
+                    .await
             }
         }
     }
@@ -143,11 +171,14 @@ impl Cluster<'_> {
         let Some(app) = self.apps.get_mut(name) else { return Ok(()) };
         if let Some(running) = app.master.take().filter(|_| !has_demand) {
             while !running.master.unregister().await? {}
-            find_node(&self.nodes, Some(&running.node))?.manager.exit(&running.container, 0);
-            return Ok(());
+            return running.exit(&self.nodes, 0);
         }
-        let request =
-            KillApplicationRequestProto { application_id: Some(app.id), diagnostics: None };
+        let id = app.id;
+        self.kill(id).await
+    }
+
+    pub(super) async fn kill(&self, id: ApplicationIdProto) -> Result<()> {
+        let request = KillApplicationRequestProto { application_id: Some(id), diagnostics: None };
         let _: KillApplicationResponseProto =
             self.client.call("forceKillApplication", &request).await?;
         Ok(())
@@ -171,31 +202,28 @@ impl Cluster<'_> {
         size: ResourceProto,
         label: &Option<String>,
         locations: &[Location],
-    ) -> Result<Vec<ResourceRequestProto>> {
-        let request = |Location { location, relax }: &Location| {
-            let is_host = location != "*" && !location.starts_with('/');
-            let name =
-                if is_host { self.site.node(location)?.ip().to_string() } else { location.clone() };
-            Ok(ResourceRequestProto {
+    ) -> Vec<ResourceRequestProto> {
+        let request =
+            |Location { location, relax, count: own_count }: &Location| ResourceRequestProto {
                 priority: Some(PriorityProto { priority: Some(priority) }),
-                resource_name: Some(name),
+                resource_name: Some(self.site.host(location)),
                 capability: Some(size.clone()),
-                num_containers: Some(count),
+                num_containers: own_count.or(Some(count)),
                 relax_locality: Some(*relax),
                 node_label_expression: label.clone().filter(|_| location == "*"),
                 ..Default::default()
-            })
-        };
-        let anywhere = [Location { location: "*".into(), relax: true }];
+            };
+        let anywhere = [Location { location: "*".into(), relax: true, count: None }];
         if locations.is_empty() { &anywhere } else { locations }.iter().map(request).collect()
     }
 }
 
 /// As `YarnClient` does, this makes an exception of a submission that fails instead of being accepted.
+/// An unmanaged AM's report has its token.
 async fn await_acceptance(
     client: &Client,
     id: ApplicationIdProto,
-) -> Result<YarnApplicationStateProto> {
+) -> Result<ApplicationReportProto> {
     use YarnApplicationStateProto::{Failed, New, NewSaving, Submitted};
     let request = GetApplicationReportRequestProto { application_id: Some(id) };
     loop {
@@ -207,7 +235,8 @@ async fn await_acceptance(
             Failed => {
                 bail!(ClientError::Remote(Exception::new(YARN_EXCEPTION, report.diagnostics())))
             }
-            state => return Ok(state),
+            _ if report.unmanaged_application() && report.am_rm_token.is_none() => {}
+            _ => return Ok(report),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Everything around one ResourceManager: its nodes, masters, users and administrator.
 
 mod act;
+mod lives;
 mod observe;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ const ATTEMPT_NOT_FOUND: &str =
 pub(crate) struct Cluster<'a> {
     site: &'a Site,
     properties: Properties,
+    life_cycles: bool,
     client: Client,
     admin: Client,
     /// In the order in which they were added, which is that of their heartbeats.
@@ -33,7 +35,6 @@ pub(crate) struct Cluster<'a> {
 struct Node {
     name: String,
     manager: NodeManager,
-    capacity: ResourceProto,
 }
 
 struct App {
@@ -45,8 +46,8 @@ struct App {
 
 struct RunningMaster {
     master: Master,
-    container: ContainerIdProto,
-    node: NodeIdProto,
+    /// Its own container and that one's node, unless it is unmanaged.
+    home: Option<(ContainerIdProto, NodeIdProto)>,
 }
 
 impl<'a> Cluster<'a> {
@@ -55,13 +56,14 @@ impl<'a> Cluster<'a> {
         let client = Client::connect(&site.address(Port::Client), CLIENT, login()).await?;
         let admin = Client::connect(&site.address(Port::Admin), ADMIN, login()).await?;
         let _: GetClusterMetricsResponseProto = client.call("getClusterMetrics", &()).await?;
-        let properties = scenario.properties.clone();
-        Ok(Self { site, properties, client, admin, nodes: Vec::new(), apps: BTreeMap::new() })
+        let (properties, life_cycles) = (scenario.properties.clone(), scenario.life_cycles);
+        let (nodes, apps) = Default::default();
+        Ok(Self { site, properties, life_cycles, client, admin, nodes, apps })
     }
 
-    /// The nodes whose heartbeats can matter: none do before there is an application.
+    /// The nodes whose heartbeats can matter: for scheduling, none do before there is an application.
     pub(crate) fn busy_nodes(&mut self) -> impl Iterator<Item = &mut NodeManager> {
-        let count = if self.apps.is_empty() { 0 } else { self.nodes.len() };
+        let count = if self.apps.is_empty() && !self.life_cycles { 0 } else { self.nodes.len() };
         self.nodes.iter_mut().take(count).map(|node| &mut node.manager)
     }
 
@@ -77,7 +79,7 @@ impl<'a> Cluster<'a> {
     /// Sets a node's size to what it already is, upon which stock works out every limit again.
     pub(crate) async fn touch_a_node(&self) -> Result<()> {
         let Some(node) = self.nodes.first() else { return Ok(()) };
-        let resource = Some(node.capacity.clone());
+        let resource = Some(node.manager.capacity().clone());
         let node_resource_map = vec![NodeResourceMapProto {
             node_id: Some(node.manager.id().clone()),
             resource_option: Some(ResourceOptionProto { resource, over_commit_timeout: Some(-1) }),
@@ -94,17 +96,14 @@ impl<'a> Cluster<'a> {
                 let app = self.apps.values_mut().find(|app| Some(app.id) == id);
                 let address = self.site.address(Port::Scheduler);
                 let master = Master::register(&address, launch.token).await?;
+                let home = Some((launch.container, manager.id().clone()));
                 app.context("the master of an unknown application was launched")?.master =
-                    Some(RunningMaster {
-                        master,
-                        container: launch.container,
-                        node: manager.id().clone(),
-                    });
+                    Some(RunningMaster { master, home });
             }
         }
         for app in self.apps.values_mut() {
             let Some(running) = &mut app.master else { continue };
-            match running.allocate(&self.nodes, Vec::new(), Vec::new()).await {
+            match running.allocate(&self.nodes, AllocateRequestProto::default()).await {
                 Err(error) if remote_class(&error) == Some(ATTEMPT_NOT_FOUND) => app.master = None,
                 other => other?,
             }
@@ -123,14 +122,17 @@ impl App {
 }
 
 impl RunningMaster {
+    /// Ends its process.
+    fn exit(&self, nodes: &[Node], status: i32) -> Result<()> {
+        if let Some((container, node)) = &self.home {
+            find_node(nodes, Some(node))?.manager.exit(container, status);
+        }
+        Ok(())
+    }
+
     /// Makes an allocate call, and starts what it grants.
-    async fn allocate(
-        &mut self,
-        nodes: &[Node],
-        ask: Vec<ResourceRequestProto>,
-        release: Vec<ContainerIdProto>,
-    ) -> Result<()> {
-        for container in self.master.allocate(ask, release).await? {
+    async fn allocate(&mut self, nodes: &[Node], request: AllocateRequestProto) -> Result<()> {
+        for container in self.master.allocate(request).await? {
             let token = container.container_token.as_ref().context("a grant has no token")?;
             find_node(nodes, container.node_id.as_ref())?.manager.start(token)?;
         }

@@ -56,9 +56,14 @@ impl Cluster<'_> {
                 put("reserved_mb", memory(&usage.reserved_resources).to_string());
             }
             if let Some(running) = &app.master {
-                put("am_node", find_node(&self.nodes, Some(&running.node))?.name.clone());
+                if let Some((_, node)) = &running.home {
+                    put("am_node", find_node(&self.nodes, Some(node))?.name.clone());
+                }
                 describe_master(running, &nodes, put);
             }
+        }
+        if self.life_cycles {
+            self.describe_lives(&apps.applications, &mut look.figures).await?;
         }
         Ok(look)
     }
@@ -112,7 +117,7 @@ fn describe_master(
 ) {
     let tasks = running.master.tasks().iter().map(|task| task.node_id.as_ref());
     let mut counts = BTreeMap::<_, u32>::new();
-    for id in tasks.chain([Some(&running.node)]) {
+    for id in tasks.chain(running.home.iter().map(|(_, node)| Some(node))) {
         let node = nodes.iter().find(|node| node.node_id.as_ref() == id);
         *counts.entry(node.map_or("(departed)", label)).or_default() += 1;
     }

@@ -8,6 +8,7 @@ const PROTOCOL: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
 /// A registered application master, which keeps count of what it holds and what it awaits.
 pub struct Master {
     scheduler: Client,
+    token: Token,
     /// Whether the scheduler says that it counts vcores.
     counts_vcores: bool,
     last_reply: AllocateResponseProto,
@@ -15,11 +16,15 @@ pub struct Master {
     tasks: Vec<ContainerProto>,
     /// By priority.
     awaited: BTreeMap<i32, i32>,
+    /// The exit status of each task that it has heard the end of.
+    pub exits: Vec<i32>,
+    pub node_updates: Vec<NodeReportProto>,
 }
 
 impl Master {
     pub async fn register(scheduler_address: &str, token: Token) -> Result<Self, ClientError> {
-        let scheduler = Client::connect(scheduler_address, PROTOCOL, Login::Token(token)).await?;
+        let scheduler =
+            Client::connect(scheduler_address, PROTOCOL, Login::Token(token.clone())).await?;
         let request = RegisterApplicationMasterRequestProto {
             host: Some("localhost".into()),
             rpc_port: Some(-1),
@@ -29,18 +34,32 @@ impl Master {
             scheduler.call("registerApplicationMaster", &request).await?;
         let counts_vcores =
             reply.scheduler_resource_types().any(|kind| kind == SchedulerResourceTypes::Cpu);
-        let (last_reply, tasks, awaited) = Default::default();
-        Ok(Self { scheduler, counts_vcores, last_reply, tasks, awaited })
+        let mut tasks = reply.containers_from_previous_attempts;
+        tasks.sort_by_key(|task| number(task.id));
+        let (last_reply, awaited, exits, node_updates) = Default::default();
+        Ok(Self {
+            scheduler,
+            token,
+            counts_vcores,
+            last_reply,
+            tasks,
+            awaited,
+            exits,
+            node_updates,
+        })
+    }
+
+    pub fn token(&self) -> &Token {
+        &self.token
     }
 
     /// Makes one allocate call, and returns the containers that it grants.
     pub async fn allocate(
         &mut self,
-        ask: Vec<ResourceRequestProto>,
-        release: Vec<ContainerIdProto>,
+        request: AllocateRequestProto,
     ) -> Result<&[ContainerProto], ClientError> {
         let response_id = Some(self.last_reply.response_id());
-        let request = AllocateRequestProto { ask, release, response_id, ..Default::default() };
+        let request = AllocateRequestProto { response_id, ..request };
         self.last_reply = self.scheduler.call("allocate", &request).await?;
 
         let priority = |priority: Option<PriorityProto>| priority.unwrap_or_default().priority();
@@ -54,8 +73,11 @@ impl Master {
             self.tasks.push(container.clone());
         }
         for status in &self.last_reply.completed_container_statuses {
-            self.tasks.retain(|task| number(task.id) != number(status.container_id));
+            let ended =
+                self.tasks.extract_if(.., |task| number(task.id) == number(status.container_id));
+            self.exits.extend(ended.map(|_| status.exit_status()));
         }
+        self.node_updates.extend(self.last_reply.updated_nodes.iter().cloned());
         Ok(&self.last_reply.allocated_containers)
     }
 
@@ -87,6 +109,8 @@ impl Master {
     }
 }
 
-fn number(container: Option<ContainerIdProto>) -> i64 {
-    container.unwrap_or_default().id()
+/// A container's attempt, and its number in that.
+fn number(container: Option<ContainerIdProto>) -> (i32, i64) {
+    let container = container.unwrap_or_default();
+    (container.app_attempt_id.unwrap_or_default().attempt_id(), container.id())
 }
