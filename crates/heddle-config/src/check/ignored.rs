@@ -53,6 +53,7 @@ const LOST: &[(&str, &str, &str)] = &[
     ("yarn.scheduler.fair.", "", "there is no FairScheduler"),
     ("yarn.scheduler.increment-allocation-", "", "sizes are rounded up to a multiple of the minimum allocation"),
     ("yarn.system-metrics-publisher.enabled", "false", "nothing is published to the timeline service"),
+    ("yarn.timeline-service.generic-application-history.store-class", "org.apache.hadoop.yarn.server.applicationhistoryservice.NullApplicationHistoryStore", "nothing is written to the history store that the timeline service replaced"),
     ("yarn.tracking.url.generator", "", "the proxy has no page for an application that has been forgotten"),
     ("yarn.webapp.api-service.enable", "false", "there is no API for YARN services at /app/v1, so `yarn app -launch` fails"),
     ("yarn.webapp.custom.webservice.class", "", "no Java class is added to the web server"),
@@ -102,7 +103,8 @@ const UNNEEDED: &[(&str, &[&str])] = &[
         "rm.node-labels.provider", "rm.nodemanagers.heartbeat-interval-m", "rm.nodemanagers.heartbeat-interval-s",
         "rm.opportunistic", "rm.placement-constraints.", "rm.reservation-system.", "rm.resource-profiles.",
         "rm.submission-preprocessor.", "yarn.acl.reservation-enable", "yarn.federation.state-store.",
-        "yarn.rm.system-metrics-publisher.", "yarn.webapp.ui2.war-file-path", "yarn.workflow-id.tag-prefix",
+        "yarn.rm.system-metrics-publisher.", "yarn.timeline-service.generic-application-history.enabled",
+        "yarn.webapp.ui2.war-file-path", "yarn.workflow-id.tag-prefix",
     ]),
     ("preemption always kills only what lets a waiting ask fit", &[
         "rm.monitor.capacity.preemption.additional_res_balance_based_on_reserved_containers",

@@ -30,7 +30,7 @@ impl Defaults {
                 .get(&scheduler("user-limit-factor"), user_limit_factor)
                 .unwrap_or(Some(Fraction::ONE)),
             minimum_user_limit: reader
-                .get(&scheduler("minimum-user-limit-percent"), values::percent)
+                .clamped(&scheduler("minimum-user-limit-percent"), 100.0, values::percent)
                 .unwrap_or(Fraction::ONE),
             max_applications: reader
                 .get(&scheduler("global-queue-max-application"), values::optional)
@@ -54,8 +54,8 @@ impl QueueReader<'_> {
     pub(super) fn read(&self) -> QueueConfig {
         let Self { reader, settings, defaults, scope, parent, is_leaf } = *self;
         let access = partitions::read_access(reader, scope, parent);
-        let minimum_user_limit = self
-            .get("minimum-user-limit-percent", values::percent)
+        let minimum_user_limit = reader
+            .clamped(&self.key("minimum-user-limit-percent"), 100.0, values::percent)
             .unwrap_or(defaults.minimum_user_limit);
         let (app_order, queue_order) = self.ordering();
         let (max_lifetime_ms, default_lifetime_ms) = self.lifetimes();

@@ -84,6 +84,28 @@ impl<'a> Reader<'a> {
         parsed.flatten().unwrap_or(default)
     }
 
+    /// As [`Self::get`], for a number that Hadoop accepts at any size, though it does no more
+    /// outside 0 to `most` than at the nearer end.
+    pub(super) fn clamped<T>(
+        &self,
+        key: &str,
+        most: f64,
+        parse: impl FnOnce(&str) -> Result<T, Invalid>,
+    ) -> Option<T> {
+        self.get(key, |text| match values::decimal(text) {
+            Some(number) if number < 0.0 || number > most => {
+                let end = f64::clamp(number, 0.0, most).to_string();
+                self.warn(
+                    key,
+                    format!("counts as {end}"),
+                    format!("write {end}, if that is meant"),
+                );
+                parse(&end)
+            }
+            _ => parse(text),
+        })
+    }
+
     /// What follows `prefix` in each key that starts with it.
     pub(super) fn suffixes(&self, prefix: &str) -> impl Iterator<Item = &'a str> {
         let from = self.properties.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));

@@ -54,7 +54,9 @@ fn read_range(reader: &Reader, name: &str, unit: Option<&str>, default: (u64, u6
         let own = format!("{RESOURCE_TYPES}.{name}.{bound}-allocation");
         let plain = unit.map(|unit| format!("yarn.scheduler.{bound}-allocation-{unit}"));
         let plain_amount = plain.as_ref().and_then(|key| reader.get(key, parse));
-        match reader.get(&own, parse) {
+        // Hadoop takes -1 for unset.
+        let is_set = |text: &str| !values::is_minus_one(text);
+        match reader.get(&own, |text| is_set(text).then(|| parse(text)).transpose()).flatten() {
             Some(amount) => (own, amount),
             None => (plain.unwrap_or(own), plain_amount.unwrap_or(default)),
         }

@@ -21,7 +21,8 @@ pub(super) fn read(reader: &Reader, mut resource_types: ResourceTypes) -> Settin
     refuse_kerberos(reader);
     resources::declare_types(reader, &mut resource_types);
     let (minimum_allocation, maximum_allocation) = resources::read_limits(reader, &resource_types);
-    let count = |key: &str, default| reader.get(key, values::count).unwrap_or(default);
+    let count =
+        |key: &str, default| reader.clamped(key, f64::MAX, values::count).unwrap_or(default);
     let attempts = |name| reader.get(&manager(name), values::positive);
     let max_attempts = attempts("am.max-attempts").unwrap_or(stock.max_attempts);
     Settings {
@@ -174,16 +175,17 @@ pub(crate) fn drain_timeout(reader: &Reader) -> Option<u64> {
 fn preemption(reader: &Reader) -> Option<Preemption> {
     let stock = Preemption::default();
     let key = |name| manager(&format!("monitor.capacity.preemption.{name}"));
-    let share = |name, default| reader.get(&key(name), values::fraction).unwrap_or(default);
+    let share =
+        |name, default| reader.clamped(&key(name), 1.0, values::fraction).unwrap_or(default);
     let preemption = Preemption {
         interval_ms: reader
             .get(&key("monitoring_interval"), values::positive)
             .unwrap_or(stock.interval_ms),
         wait_before_kill_ms: reader
-            .get(&key("max_wait_before_kill"), values::count)
+            .clamped(&key("max_wait_before_kill"), f64::MAX, values::count)
             .unwrap_or(stock.wait_before_kill_ms),
         ignored_over_capacity: reader
-            .get(&key("max_ignored_over_capacity"), values::number)
+            .clamped(&key("max_ignored_over_capacity"), f64::MAX, values::number)
             .unwrap_or(stock.ignored_over_capacity),
         natural_termination_factor: share(
             "natural_termination_factor",
@@ -206,7 +208,7 @@ fn preemption(reader: &Reader) -> Option<Preemption> {
 
 fn am_blacklist_threshold(reader: &Reader) -> Option<Fraction> {
     let key = |name| manager(&format!("am-scheduling.node-blacklisting-{name}"));
-    let threshold = reader.get(&key("disable-threshold"), values::number);
+    let threshold = reader.clamped(&key("disable-threshold"), f64::MAX, values::number);
     reader.flag(&key("enabled"), false).then(|| threshold.unwrap_or(Fraction::percent(20)))
 }
 

@@ -37,3 +37,22 @@ fn a_maximum_over_100_is_all_of_the_parents() {
     let maximum = queue(&config, "a").partitions[&Partition::DEFAULT].maximum;
     assert_eq!(maximum, Maximum::Share(number("1")));
 }
+
+#[test]
+fn a_number_past_the_end_of_its_range_counts_as_that_end() {
+    let preemption = "yarn.resourcemanager.monitor.capacity.preemption";
+    let on = format!("{ONE_LEAF} yarn.resourcemanager.scheduler.monitor.enable=true");
+    for (key, written, end) in [
+        ("root.a.minimum-user-limit-percent", "150", "100"),
+        ("maximum-applications", "-1", "0"),
+        ("yarn.resourcemanager.max-completed-applications", "-1", "0"),
+        (&format!("{preemption}.total_preemption_per_round"), "2", "1"),
+        (&format!("{preemption}.max_wait_before_kill"), "-1", "0"),
+    ] {
+        let odd = warned(&on, &format!("{key}={written}"), key, &format!("counts as {end}."));
+        let plain = clean(&on, &format!("{key}={end}"));
+        assert_eq!((odd.settings, odd.root), (plain.settings, plain.root), "{key}");
+    }
+    let unset = clean(ONE_LEAF, "yarn.resource-types.memory-mb.maximum-allocation=-1");
+    assert_eq!(unset.settings.maximum_allocation.memory_mb(), 8192);
+}
