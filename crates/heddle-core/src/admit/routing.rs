@@ -58,16 +58,29 @@ impl State {
     ) -> Result<Name, Refusal> {
         let (settings, asked) = (self.settings(), asked.trim());
         let specified = if asked == "default" { "" } else { asked };
-        if specified.is_empty() || settings.mappings_override {
+        let map = |specified| {
             let default = match settings.default_queue.as_str() {
                 "default" => "root.default".into(),
                 other => other.into(),
             };
-            if let Some(path) = self.map(Variables { caller, specified, application, default })? {
-                return Ok(path);
-            }
+            self.map(Variables { caller, specified, application, default })
+        };
+        if (specified.is_empty() || settings.mappings_override)
+            && let Some(path) = map(specified)?
+        {
+            return Ok(path);
         }
-        self.locate(if asked.is_empty() { &settings.default_queue } else { asked })
+        let tree = self.queues();
+        let is_legacy =
+            |path: &Name| tree.at(path).is_some_and(|it| tree.is_legacy_auto_leaf(it.ix));
+        let refusal =
+            match self.locate(if asked.is_empty() { &settings.default_queue } else { asked }) {
+                Ok(path) if !is_legacy(&path) => return Ok(path),
+                Ok(path) => Refusal::denied(format!("only a queue mapping leads to {path}")),
+                Err(refusal) => refusal,
+            };
+        // A caller may still name the legacy leaf that its own mapping leads to.
+        map("").ok().flatten().filter(|path| is_named(path, asked)).ok_or(refusal)
     }
 
     /// The queue that the mappings choose. `None` if they leave it to the submission.
@@ -80,7 +93,7 @@ impl State {
                 Refusal::denied(format!("queue mapping {number} rejects the application{why}"))
             };
             let found = match mapping.terms.action {
-                MappingAction::Place => self.locate(&self.path_of(&mapping.target, &variables)),
+                MappingAction::Place => self.leaf(&self.path_of(&mapping.target, &variables), true),
                 MappingAction::PlaceInExisting => {
                     self.existing_leaf(&self.path_of(&mapping.target, &variables))
                 }
@@ -134,15 +147,21 @@ impl State {
         Ok(queue.path.clone())
     }
 
-    /// The path of the leaf called `name`, existing or allowed to be created.
+    /// The path of the leaf that a caller names, existing or allowed to be created.
     pub(super) fn locate(&self, name: &str) -> Result<Name, Refusal> {
+        self.leaf(name, false)
+    }
+
+    /// A legacy parent creates only its own children, and only for a mapping.
+    fn leaf(&self, name: &str, by_mapping: bool) -> Result<Name, Refusal> {
         let Err(unknown) = self.queues().find(name) else { return self.existing_leaf(name) };
         let splits = name.rmatch_indices('.').take(2).map(|(dot, _)| name.split_at(dot));
         let mut known =
             splits.filter_map(|(top, rest)| Some((self.queues().find(top).ok()?, rest)));
         let Some((parent, rest)) = known.next() else { return Err(unknown) };
-        let is_child = rest.rfind('.') == Some(0);
-        if !parent.config.auto_create.as_ref().is_some_and(|auto| auto.flexible || is_child) {
+        let is_mapped_child = by_mapping && rest.rfind('.') == Some(0);
+        if !parent.config.auto_create.as_ref().is_some_and(|auto| auto.flexible || is_mapped_child)
+        {
             return Err(unknown);
         }
         let is_plain = |part: &str| {
@@ -156,4 +175,8 @@ impl State {
         bounds::at_most(path.split('.').count(), bounds::QUEUE_DEPTH, "levels of queues")?;
         Ok(path.into())
     }
+}
+
+fn is_named(path: &str, name: &str) -> bool {
+    path.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }

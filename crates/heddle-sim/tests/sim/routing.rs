@@ -86,12 +86,13 @@ fn json_rules_skip_reject_and_choose_the_default() {
 }
 
 #[test]
-fn a_legacy_parent_creates_one_level_by_mapping_or_by_name() {
+fn only_a_mapping_creates_a_legacy_leaf_or_leads_to_one() {
     let mut c = Cluster::new(LEGACY);
     assert_eq!(queue_of(&mut c, "ann.lee", ""), "root.users.ann_dot_lee");
-    assert_eq!(queue_of(&mut c, "bob", "users.other"), "root.users.other");
-    let deeper = c.try_submit("bob", "users.team.x", |_| {});
-    assert_eq!(deeper.unwrap_err().kind, RefusalKind::NotFound);
+    assert_eq!(queue_of(&mut c, "bob", "users.bob"), "root.users.bob");
+    let mut refusal = |queue| c.try_submit("bob", queue, |_| {}).unwrap_err().kind;
+    assert_eq!(refusal("users.other"), RefusalKind::NotFound);
+    assert_eq!(refusal("users.ann_dot_lee"), RefusalKind::Denied);
 }
 
 #[test]

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 pub(crate) const QUEUES: &str = "yarn.scheduler.capacity.";
 /// Hadoop reads these once in a JVM's life, so every sequence has the same.
-pub(crate) const GROUPS: &str = "ann=etl,ops;bob=staff,ops,etl;cat.lee=web;dan=ops;yarn=staff";
+pub(crate) const GROUPS: &str =
+    "ann=etl,ops;bob=staff,ops,etl;cat.lee=web;dan=ops;DAN=etl;xxx=web;yarn=staff";
 /// Always an administrator.
 pub(crate) const OPERATOR: &str = "yarn";
 
@@ -24,7 +25,7 @@ const USERS: [&str; 9] = [
     "dan@B.COM",
     "ann/host",
 ];
-/// Every name that these make of [`USERS`] is in [`GROUPS`], or has no groups on any host.
+/// Every name that these make of [`USERS`] is in [`GROUPS`].
 const NAME_RULES: [&str; 4] = [
     "",
     r"RULE:[1:$1@$0](.*@\QA.COM\E$)s/@\QA.COM\E$///L RULE:[2:$1] DEFAULT",
