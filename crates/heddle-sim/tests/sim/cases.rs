@@ -44,6 +44,7 @@ cases! {
     borrowing_needs_no_access,
     config_label_capacities,
     config_nested_percentages,
+    config_odd_values,
     config_refused_absolute_children_exceed_parent,
     config_refused_label_sum,
     exclusive_labels_route_requests,
