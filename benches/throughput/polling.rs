@@ -128,7 +128,8 @@ async fn poll(client: Client, id: String, pace: Pace, offset: Duration, reports:
         if let Some(ticks) = &mut ticks {
             ticks.tick().await;
         }
-        let request = GetApplicationRequest { application_id: id.clone(), stale: false };
+        let request =
+            GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 0 };
         let app = client.get_application(request).await.unwrap().application.unwrap();
         assert!(app.containers == 0 && !app.diagnostics.is_empty(), "{app:?} is not waiting");
         reports.fetch_add(1, Relaxed);

@@ -181,7 +181,8 @@ async fn ten_thousand_finished_applications_leave_the_next_leader_nothing_to_loa
     rig.replicas[follower].process.signal(SIGSTOP);
     rig.replicas[leader].process.kill();
     for id in finished.iter().step_by(1_111) {
-        let request = GetApplicationRequest { application_id: id.clone(), stale: true };
+        let request =
+            GetApplicationRequest { application_id: id.clone(), stale: true, page_size: 0 };
         rig.replicas[last].client().get_application(request).await.unwrap();
     }
     rig.replicas[follower].process.signal(SIGCONT);

@@ -78,8 +78,11 @@ impl Recorder {
 
     async fn read(&self, replica: &Client, stale: bool) -> Option<Operation<Register>> {
         self.time(async {
-            let mut held =
-                replica.list_mappings(ListMappingsRequest { stale }).await.ok()?.mappings;
+            let mut held = replica
+                .list_mappings(ListMappingsRequest { stale, ..Default::default() })
+                .await
+                .ok()?
+                .mappings;
             Some(Access::Read(held.pop().and_then(|it| it.label).unwrap_or_default()))
         })
         .await

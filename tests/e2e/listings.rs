@@ -1,12 +1,18 @@
-//! Long listings: pages of nodes, and queues that multiply with labels.
+//! Long listings: pages, and queues that multiply with labels.
 
 use futures::future::join_all;
-use heddle_client::proto::{ListNodesRequest, ListQueuesRequest, Queue};
+use heddle_client::proto::{
+    FinalStatus, FinishMasterRequest, ListApplicationsRequest, ListNodesRequest, ListQueuesRequest,
+    MapNodesRequest, Mapping, Queue, RegisterNodeRequest,
+};
 use heddle_harness::{Setup, eventually};
 use serde_json::Value;
 use tonic::Code;
 
-use crate::support::{Job, ONE_QUEUE, Rig, assert_mentions, column, http_get, node_spec, setup};
+use crate::support::{
+    Job, Master, ONE_QUEUE, Rig, SimulatedNode, ask, assert_mentions, column, gigabytes, http_get,
+    node_spec, setup,
+};
 
 async fn one_replica() -> Rig {
     Rig::with(Setup { replicas: 1, ..setup("", ONE_QUEUE) }).await
@@ -91,7 +97,10 @@ async fn a_listing_of_very_many_pairs_keeps_those_that_are_configured_or_in_use(
 
     let list = async |queue: &str, partition: Option<&str>| {
         let (queue, partition) = (queue.into(), partition.map(Into::into));
-        rig.api.list_queues(ListQueuesRequest { stale: false, queue, partition }).await.unwrap()
+        rig.api
+            .list_queues(ListQueuesRequest { stale: false, queue, partition, ..Default::default() })
+            .await
+            .unwrap()
     };
     let partitions = |queues: &[Queue], path: &str| {
         let queue = queues.iter().find(|queue| queue.path == path).unwrap();
@@ -136,4 +145,51 @@ async fn a_listing_of_very_many_pairs_keeps_those_that_are_configured_or_in_use(
         ["", "L2"]
     );
     assert_eq!(column(&leaves[2]["users"]["user"], "username"), ["ann"]);
+}
+
+#[tokio::test]
+async fn a_page_ends_at_its_bytes_and_the_client_joins_the_pages_of_every_listing() {
+    let rig = one_replica().await;
+    for _ in 0..50 {
+        let attempt_id = Master::unmanaged(&rig).await.next.attempt_id;
+        let (status, diagnostics) = (FinalStatus::Failed.into(), "x".repeat(64 << 10));
+        let finish = FinishMasterRequest { attempt_id, status, diagnostics };
+        rig.api.finish_master(finish).await.unwrap();
+    }
+    let request = ListApplicationsRequest { page_size: 1_000, ..Default::default() };
+    let page = rig.api.list_applications(request).await.unwrap();
+    assert_eq!((page.applications.len(), &page.next_page_token), (47, &page.applications[46].id));
+    assert_eq!(rig.cli.json("app list --all").await["applications"].as_array().unwrap().len(), 50);
+
+    let hosts = Vec::from_iter((0..4_500).map(|n| format!("n{n:04}")));
+    let mapping = |host: &String| Mapping { target: host.clone(), label: Some(String::new()) };
+    let mappings = Vec::from_iter(hosts.iter().map(mapping));
+    rig.api
+        .map_nodes(MapNodesRequest { mappings: mappings.clone(), ..Default::default() })
+        .await
+        .unwrap();
+    assert_eq!(rig.api.list_mappings(Default::default()).await.unwrap().mappings, mappings);
+
+    let queues = async |page_token: &str| {
+        let page_token = page_token.into();
+        rig.api
+            .list_queues(ListQueuesRequest { page_size: 1, page_token, ..Default::default() })
+            .await
+    };
+    for (token, path, next) in [("", "root", "root"), ("root", "root.default", "")] {
+        let page = queues(token).await.unwrap();
+        assert_eq!((page.queues.len(), &*page.queues[0].path), (1, path));
+        assert_eq!(page.next_page_token, next);
+    }
+    assert_eq!(queues("root.gone").await.unwrap_err().code(), Some(Code::FailedPrecondition));
+
+    let node = RegisterNodeRequest { total: gigabytes(2_100), ..node_spec("big", "") };
+    let _node = SimulatedNode::join(rig.api.clone(), node).await;
+    let mut master = Master::unmanaged(&rig).await;
+    let granted = master.obtain(ask(1, 2_100, 1, None)).await;
+    let shown = rig.cli.json(&format!("app show {}", master.id)).await;
+    assert_eq!(
+        column(&shown["containers"], "id"),
+        Vec::from_iter(granted.into_iter().map(|it| it.id))
+    );
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use tonic::Code;
 
 use crate::security::{AS_ROOT, anonymous, secure};
-use crate::support::{HELD_TASK, Job, Master, Rig, assert_mentions, column};
+use crate::support::{HELD_TASK, Job, Master, Rig, assert_mentions, column, is_alive};
 
 #[track_caller]
 fn assert_revoked<T: std::fmt::Debug>(outcome: Result<T, Error>) {
@@ -101,15 +101,16 @@ async fn revoking_an_agents_old_file_stops_its_holder_and_spares_the_new_one() {
     let rig = secure().await;
     let mut old = rig.agent("old", "").await;
     let job = Job::submit(&rig.cli, "-n 1", HELD_TASK).await;
-    job.started(1).await;
+    let task = job.started(1).await.remove(0);
     renew(&rig, "agent any").await;
     let _new = rig.agent("new", "").await;
 
     rig.cli.ok(&format!("certs revoke tls/old.pem {AS_ROOT}")).await;
     assert!(!old.process.exited().await.success());
     assert_mentions(&old.process.log(), &["killing every container", "agent any is revoked"]);
+    assert!(!is_alive(task.pid));
     rig.cli.ok(&format!("node drain old --timeout 0 {AS_ROOT}")).await;
-    job.started(2).await;
+    assert_mentions(&rig.cli.ok("run -- printenv HEDDLE_NODE").await, &["new:"]);
 }
 
 #[tokio::test]

@@ -214,6 +214,7 @@ async fn an_am_acts_for_its_own_attempt_alone_and_its_token_is_in_no_log() {
         am.get_application(GetApplicationRequest {
             application_id: other.id.clone(),
             stale: false,
+            page_size: 0,
         })
         .await,
     );
@@ -239,7 +240,8 @@ async fn an_am_acts_for_its_own_attempt_alone_and_its_token_is_in_no_log() {
     shown += &rig.cli.ok(&format!("app show {} --json", own.id)).await;
     assert!(!shown.contains(signature) && !shown.contains("HEDDLE_TOKEN"));
 
-    let own_report = GetApplicationRequest { application_id: own.id.clone(), stale: false };
+    let own_report =
+        GetApplicationRequest { application_id: own.id.clone(), stale: false, page_size: 0 };
     am.get_application(own_report.clone()).await.unwrap();
     rig.cli.ok(&format!("app kill {}", own.id)).await;
     assert_denied(am.get_application(own_report).await);

@@ -72,7 +72,8 @@ async fn submit(client: &Client) -> Result<String, Error> {
             ..Default::default()
         })
         .await?;
-    let report =
-        client.get_application(GetApplicationRequest { application_id, stale: false }).await?;
+    let report = client
+        .get_application(GetApplicationRequest { application_id, stale: false, page_size: 0 })
+        .await?;
     Ok(report.application.unwrap_or_default().attempt_id)
 }

@@ -19,12 +19,12 @@ const MAX_WAIT_MS: u32 = 5_000;
 macro_rules! calls {
     ($stub:ident: $(
         $(#[$doc:meta])*
-        $name:ident = $rpc:ident($request:ident) -> $reply:ident
+        $visibility:vis fn $name:ident = $rpc:ident($request:ident) -> $reply:ident
         $(, fills $id:ident)? $(, waits $wait:ident)?;
     )*) => {
         impl Client {$(
             $(#[$doc])*
-            pub async fn $name(&self, request: proto::$request) -> Result<proto::$reply, Error> {
+            $visibility async fn $name(&self, request: proto::$request) -> Result<proto::$reply, Error> {
                 $(
                     let mut request = request;
                     request.$id = or_fresh(request.$id);
@@ -53,40 +53,41 @@ fn or_fresh(request_id: String) -> String {
 
 calls! { AdminClient:
     /// Adds labels. One that exists is no error unless its exclusivity differs.
-    add_labels = add_labels(AddLabelsRequest) -> Changed, fills request_id;
+    pub fn add_labels = add_labels(AddLabelsRequest) -> Changed, fills request_id;
     /// Removes labels, with their mappings.
-    remove_labels = remove_labels(RemoveLabelsRequest) -> Changed, fills request_id;
+    pub fn remove_labels = remove_labels(RemoveLabelsRequest) -> Changed, fills request_id;
     /// Sets or clears the labels of hosts and nodes.
-    map_nodes = map_nodes(MapNodesRequest) -> Changed, fills request_id;
+    pub fn map_nodes = map_nodes(MapNodesRequest) -> Changed, fills request_id;
     /// Appends a labelling rule, or replaces the one with its name.
-    put_rule = put_rule(PutRuleRequest) -> Changed, fills request_id;
+    pub fn put_rule = put_rule(PutRuleRequest) -> Changed, fills request_id;
     /// Removes a labelling rule.
-    remove_rule = remove_rule(RemoveRuleRequest) -> Changed, fills request_id;
+    pub fn remove_rule = remove_rule(RemoveRuleRequest) -> Changed, fills request_id;
     /// Validates and installs a configuration. An invalid one is reported in the reply's `errors`.
-    configure = configure(ConfigureRequest) -> ConfigureResponse, fills request_id;
+    pub fn configure = configure(ConfigureRequest) -> ConfigureResponse, fills request_id;
     /// Stops placing on nodes, and decommissions each once its work is done.
-    drain_nodes = drain_nodes(DrainNodesRequest) -> Changed, fills request_id;
+    pub fn drain_nodes = drain_nodes(DrainNodesRequest) -> Changed, fills request_id;
     /// Returns draining or decommissioned nodes to service.
-    recommission_nodes = recommission_nodes(RecommissionNodesRequest) -> Changed, fills request_id;
+    pub fn recommission_nodes = recommission_nodes(RecommissionNodesRequest)
+        -> Changed, fills request_id;
     /// Revokes a holder's certificates, and ends their connections.
-    revoke = revoke(RevokeRequest) -> Changed, fills request_id;
+    pub fn revoke = revoke(RevokeRequest) -> Changed, fills request_id;
 }
 
 calls! { OperationsClient:
     /// The members, as the leader sees them.
-    list_replicas = list_replicas(ListReplicasRequest) -> ListReplicasResponse;
+    pub fn list_replicas = list_replicas(ListReplicasRequest) -> ListReplicasResponse;
     /// Adds a running, fresh replica as a learner.
-    add_replica = add_replica(AddReplicaRequest) -> Operated, fills request_id;
+    pub fn add_replica = add_replica(AddReplicaRequest) -> Operated, fills request_id;
     /// Gives a learner that has caught up a vote.
-    promote_replica = promote_replica(ReplicaRequest) -> Operated, fills request_id;
+    pub fn promote_replica = promote_replica(ReplicaRequest) -> Operated, fills request_id;
     /// Removes a replica, unless that would lose the quorum.
-    remove_replica = remove_replica(ReplicaRequest) -> Operated, fills request_id;
+    pub fn remove_replica = remove_replica(ReplicaRequest) -> Operated, fills request_id;
     /// Passes the lead to a replica.
-    transfer_leader = transfer_leader(ReplicaRequest) -> Operated, fills request_id;
+    pub fn transfer_leader = transfer_leader(ReplicaRequest) -> Operated, fills request_id;
     /// Lets the cluster write a newer format. This cannot be undone.
-    raise_level = raise_level(RaiseLevelRequest) -> Operated, fills request_id;
+    pub fn raise_level = raise_level(RaiseLevelRequest) -> Operated, fills request_id;
     /// The latest administrative changes.
-    get_audit_trail = get_audit_trail(GetAuditTrailRequest) -> GetAuditTrailResponse;
+    pub fn get_audit_trail = get_audit_trail(GetAuditTrailRequest) -> GetAuditTrailResponse;
 }
 
 impl Client {
@@ -111,61 +112,59 @@ impl Client {
 
 calls! { QueryClient:
     /// The answering replica's own view of the cluster. Use [`Client::only`] to choose the replica.
-    get_status = get_status(GetStatusRequest) -> ReplicaStatus;
+    pub fn get_status = get_status(GetStatusRequest) -> ReplicaStatus;
     /// Labels, with their counts of active nodes.
-    list_labels = list_labels(ListLabelsRequest) -> ListLabelsResponse;
+    pub fn list_labels = list_labels(ListLabelsRequest) -> ListLabelsResponse;
     /// The active nodes of each label.
-    get_label_nodes = get_label_nodes(GetLabelNodesRequest) -> GetLabelNodesResponse;
-    /// Nodes, each with its label and the label's source.
-    list_nodes = list_nodes(ListNodesRequest) -> ListNodesResponse;
-    /// Operators' mappings and rules.
-    list_mappings = list_mappings(ListMappingsRequest) -> ListMappingsResponse;
-    /// Queues, with their figures in each partition.
-    list_queues = list_queues(ListQueuesRequest) -> ListQueuesResponse;
+    pub fn get_label_nodes = get_label_nodes(GetLabelNodesRequest) -> GetLabelNodesResponse;
+    pub(crate) fn page_of_nodes = list_nodes(ListNodesRequest) -> ListNodesResponse;
+    pub(crate) fn page_of_mappings = list_mappings(ListMappingsRequest) -> ListMappingsResponse;
+    pub(crate) fn page_of_queues = list_queues(ListQueuesRequest) -> ListQueuesResponse;
     /// The configuration in force, or an earlier version.
-    get_configuration = get_configuration(GetConfigurationRequest) -> GetConfigurationResponse;
+    pub fn get_configuration = get_configuration(GetConfigurationRequest)
+        -> GetConfigurationResponse;
     /// The certificates that are revoked.
-    list_revocations = list_revocations(ListRevocationsRequest) -> ListRevocationsResponse,
+    pub fn list_revocations = list_revocations(ListRevocationsRequest) -> ListRevocationsResponse,
         waits wait_ms;
 }
 
 calls! { ApplicationsClient:
     /// Issues an application id.
-    new_application = new_application(NewApplicationRequest) -> NewApplicationResponse,
+    pub fn new_application = new_application(NewApplicationRequest) -> NewApplicationResponse,
         fills request_id;
     /// Submits an application. Submitting an id again has no second effect.
-    submit = submit(SubmitRequest) -> Changed;
-    /// An application, with its attempts and live containers.
-    get_application = get_application(GetApplicationRequest) -> GetApplicationResponse;
-    /// The applications that match a filter.
-    list_applications = list_applications(ListApplicationsRequest) -> ListApplicationsResponse;
-    /// Lists an application's live containers, a page at a time.
-    list_containers = list_containers(ListContainersRequest) -> ListContainersResponse;
+    pub fn submit = submit(SubmitRequest) -> Changed;
+    pub(crate) fn start_of_application = get_application(GetApplicationRequest)
+        -> GetApplicationResponse;
+    pub(crate) fn page_of_applications = list_applications(ListApplicationsRequest)
+        -> ListApplicationsResponse;
+    pub(crate) fn page_of_containers = list_containers(ListContainersRequest)
+        -> ListContainersResponse;
     /// Says why each of an application's asks is waiting.
-    explain = explain(ExplainRequest) -> ExplainResponse;
+    pub fn explain = explain(ExplainRequest) -> ExplainResponse;
     /// Kills an application. One that has finished is no error.
-    kill = kill(KillRequest) -> Changed;
+    pub fn kill = kill(KillRequest) -> Changed;
     /// Moves an application to another leaf queue.
-    move_application = r#move(MoveRequest) -> Changed, fills request_id;
+    pub fn move_application = r#move(MoveRequest) -> Changed, fills request_id;
     /// Changes an application's priority.
-    set_priority = set_priority(SetPriorityRequest) -> Changed, fills request_id;
+    pub fn set_priority = set_priority(SetPriorityRequest) -> Changed, fills request_id;
 }
 
 calls! { MastersClient:
     /// Registers an attempt's ApplicationMaster.
-    register_master = register(RegisterMasterRequest) -> RegisterMasterResponse;
+    pub fn register_master = register(RegisterMasterRequest) -> RegisterMasterResponse;
     /// Changes an attempt's asks and collects its news. After [`Error::Unavailable`], repeat the
     /// request unchanged.
-    allocate = allocate(AllocateRequest) -> AllocateResponse, waits wait_ms;
+    pub fn allocate = allocate(AllocateRequest) -> AllocateResponse, waits wait_ms;
     /// Ends the attempt's application.
-    finish_master = finish(FinishMasterRequest) -> FinishMasterResponse;
+    pub fn finish_master = finish(FinishMasterRequest) -> FinishMasterResponse;
 }
 
 calls! { NodesClient:
     /// Joins a worker to the cluster.
-    register_node = register(RegisterNodeRequest) -> RegisterNodeResponse;
+    pub fn register_node = register(RegisterNodeRequest) -> RegisterNodeResponse;
     /// Reports a worker's containers and collects its orders.
-    heartbeat = heartbeat(HeartbeatRequest) -> HeartbeatResponse, waits wait_ms;
+    pub fn heartbeat = heartbeat(HeartbeatRequest) -> HeartbeatResponse, waits wait_ms;
     /// Takes a worker out of the cluster at once.
-    unregister_node = unregister(UnregisterNodeRequest) -> UnregisterNodeResponse;
+    pub fn unregister_node = unregister(UnregisterNodeRequest) -> UnregisterNodeResponse;
 }

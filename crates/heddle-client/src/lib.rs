@@ -19,6 +19,7 @@ mod error;
 mod failover;
 mod logs;
 mod members;
+mod pages;
 mod replica;
 mod transport;
 

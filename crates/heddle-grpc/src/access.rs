@@ -7,9 +7,11 @@ use heddle_proto::USER_METADATA;
 use heddle_rm::{Actor, Service};
 use heddle_trust::{Credentials, Peer, subject_of, token_of};
 use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Request, Status};
 
 use crate::door::status;
+use crate::metered::{Meter, Metered};
 
 #[derive(Clone)]
 pub(crate) struct Authenticator {
@@ -18,6 +20,15 @@ pub(crate) struct Authenticator {
 }
 
 impl Authenticator {
+    /// `service`, for callers whom this identifies. No stranger's request is read, or counted.
+    pub(crate) fn admit<S>(
+        &self,
+        meter: &Meter,
+        service: S,
+    ) -> InterceptedService<Metered<S>, Self> {
+        InterceptedService::new(meter.around(service), self.clone())
+    }
+
     fn identify(&self, request: &Request<()>) -> Result<Actor, Status> {
         let peer = Peer::of(request);
         let Some(credentials) = &self.credentials else {

@@ -1,19 +1,17 @@
 //! The `Applications` service.
 
-use std::str::FromStr;
-
 use heddle_core::config::Caller;
 use heddle_core::request::{AskRequest, Request as Write, Submission};
 use heddle_core::{AppId, Refusal, RefusalKind};
 use heddle_proto::v1 as pb;
 use heddle_proto::v1::applications_server::Applications;
-use heddle_rm::views::{AppFilter, AppView, ContainerFilter, Page, in_slices};
+use heddle_rm::views::{AppFilter, AppView, ContainerFilter, in_slices};
 use heddle_rm::{Actor, Error, Freshness};
 use tonic::Request;
 
 use crate::access::open;
 use crate::door::{Door, Reply, freshness, served};
-use crate::encode::text_or_empty;
+use crate::pages::{cut, page};
 use crate::{decode, encode, reports};
 
 const EXPLAINED_ASKS: usize = 100;
@@ -42,10 +40,10 @@ impl Applications for Door {
         &self,
         request: Request<pb::GetApplicationRequest>,
     ) -> Reply<pb::GetApplicationResponse> {
-        let (actor, pb::GetApplicationRequest { application_id, stale }) = open(request);
+        let (actor, pb::GetApplicationRequest { application_id, stale, page_size }) = open(request);
         self.answer(async {
             let (id, freshness) = (application_id.parse()?, freshness(stale));
-            match self.application_in_full(&actor, freshness, id).await {
+            match self.application_in_full(&actor, freshness, id, page_size).await {
                 Err(Error::Refused(refusal)) if refusal.kind == RefusalKind::Denied => {
                     let (source, app) = self.service.app(&actor, freshness, id).await?;
                     // The ACLs may have opened since the refusal, but the reply stays partial.
@@ -68,10 +66,13 @@ impl Applications for Door {
             let (filter, page) = (filter(&request), page(request.page_size, &request.page_token)?);
             let listing =
                 self.service.apps(&actor, freshness(request.stale), &filter, page, 0).await?;
+            let mut applications = in_slices(listing.items, |app| reports::application(&app)).await;
             Ok(pb::ListApplicationsResponse {
                 served: served(listing.served),
-                applications: in_slices(listing.items, |app| reports::application(&app)).await,
-                next_page_token: text_or_empty(listing.next),
+                next_page_token: cut(&mut applications, request.page_size, listing.next, |it| {
+                    &it.id
+                }),
+                applications,
             })
         })
         .await
@@ -89,10 +90,12 @@ impl Applications for Door {
             let listing = self.service.containers(&actor, freshness, filter, page, 0).await?;
             let types =
                 self.service.app_summary(&actor, Freshness::Stale, id).await?.resource_types;
+            let mut containers =
+                in_slices(listing.items, |it| reports::container(&types, &it)).await;
             Ok(pb::ListContainersResponse {
                 served: served(listing.served),
-                containers: in_slices(listing.items, |it| reports::container(&types, &it)).await,
-                next_page_token: text_or_empty(listing.next),
+                next_page_token: cut(&mut containers, request.page_size, listing.next, |it| &it.id),
+                containers,
             })
         })
         .await
@@ -148,21 +151,24 @@ impl Door {
         actor: &Actor,
         freshness: Freshness,
         id: AppId,
+        page_size: u32,
     ) -> Result<pb::GetApplicationResponse, Error> {
         let (source, report) = self.service.app_report(actor, freshness, id, 0).await?;
-        let mut containers = Vec::new();
+        let types = &report.app.resource_types;
+        let (mut containers, mut next) = (Vec::new(), None);
         if report.details().containers > 0 {
             // The report has just brought this replica as far up to date as was asked.
-            let filter = ContainerFilter::OfApp(id);
-            containers =
-                self.service.containers(actor, Freshness::Stale, filter, Page::ALL, 0).await?.items;
+            let (filter, page) = (ContainerFilter::OfApp(id), page(page_size, "")?);
+            let listing = self.service.containers(actor, Freshness::Stale, filter, page, 0).await?;
+            containers = in_slices(listing.items, |it| reports::container(types, &it)).await;
+            next = listing.next;
         }
-        let types = &report.app.resource_types;
         Ok(pb::GetApplicationResponse {
             served: served(source),
             application: Some(reports::application(&report.app)),
             attempts: report.attempts.iter().map(reports::attempt).collect(),
-            containers: in_slices(containers, |it| reports::container(types, &it)).await,
+            next_page_token: cut(&mut containers, page_size, next, |it| &it.id),
+            containers,
             outlook: report.headroom.as_ref().map(|it| encode::outlook(types, &it.outlook)),
             am_blacklist: encode::texts(&report.am_blacklist),
             am_applicable_nodes: report.am_applicable_nodes,
@@ -182,14 +188,6 @@ fn filter(request: &pb::ListApplicationsRequest) -> AppFilter {
         refuses_unknown_queues: true,
         ..AppFilter::default()
     }
-}
-
-/// A page's token is the id of the last item of the page before.
-fn page<K: FromStr>(size: u32, token: &str) -> Result<Page<K>, Refusal> {
-    let after = (!token.is_empty()).then(|| token.parse()).transpose();
-    let after =
-        after.map_err(|_| Refusal::invalid("the page token is not one of this listing's"))?;
-    Ok(Page { after, ..if size == 0 { Page::ALL } else { Page::first(size as usize) } })
 }
 
 fn submission(request: pb::SubmitRequest) -> Result<Submission, Refusal> {

@@ -37,13 +37,7 @@ impl Door {
         handler: impl Future<Output = Result<T, Error>>,
     ) -> Reply<T> {
         let place = self.ration.as_ref().map(|ration| ration.try_acquire()).transpose();
-        let _place = place.map_err(|_| {
-            let mut shed = Status::resource_exhausted(
-                "the replica is overloaded with calls: try again shortly",
-            );
-            shed.metadata_mut().insert(OVERLOADED_METADATA, MetadataValue::from_static("true"));
-            shed
-        })?;
+        let _place = place.map_err(|_| overloaded())?;
         Ok(self.respond(handler.await.map_err(status)?))
     }
 
@@ -69,6 +63,14 @@ impl Door {
         })
         .await
     }
+}
+
+/// The answer to a call that is shed, which its client repeats.
+pub(crate) fn overloaded() -> Status {
+    let mut shed =
+        Status::resource_exhausted("the replica is overloaded with calls: try again shortly");
+    shed.metadata_mut().insert(OVERLOADED_METADATA, MetadataValue::from_static("true"));
+    shed
 }
 
 pub(crate) fn freshness(stale: bool) -> Freshness {

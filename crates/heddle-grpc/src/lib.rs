@@ -9,8 +9,10 @@ mod decode;
 mod door;
 mod encode;
 mod masters;
+mod metered;
 mod nodes;
 mod operations;
+mod pages;
 mod query;
 mod reports;
 
@@ -33,6 +35,7 @@ use tonic_health::server::HealthReporter;
 
 use crate::access::Authenticator;
 use crate::door::Door;
+use crate::metered::Meter;
 
 /// The most calls in flight for users, and again for administrators. Workers and AMs are not counted: there is a bound
 /// on how many of them there are, and it is their calls that the rest must not crowd out.
@@ -46,6 +49,8 @@ const CONNECTION_WINDOW_BYTES: u32 = CALLS_PER_CONNECTION * 1024;
 const ABANDONED_CALLS_PER_CONNECTION: usize = 10_000;
 /// Frees the long polls of a client that has vanished.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+/// Health checks and reflection are open to anyone, and their requests hold only a name.
+const OPEN_REQUEST_BYTES: usize = 1 << 10;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(200);
 const SERVICES: [&str; 6] = [
     heddle_proto::v1::admin_server::SERVICE_NAME,
@@ -64,8 +69,9 @@ pub async fn serve(
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let door = Door::new(service.clone(), credentials.clone());
     let (users, administrators) = (door.rationed(CALLS_IN_FLIGHT), door.rationed(CALLS_IN_FLIGHT));
-    let authenticator =
-        || Authenticator { service: service.clone(), credentials: credentials.clone() };
+    let guard = Authenticator { service: service.clone(), credentials: credentials.clone() };
+    let (people, masters) = (Meter::for_people_and_masters(), Meter::for_people_and_masters());
+    let agents = Meter::for_agents();
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         let builder = tonic_reflection::server::Builder::configure();
@@ -82,15 +88,15 @@ pub async fn serve(
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .http2_max_pending_accept_reset_streams(Some(ABANDONED_CALLS_PER_CONNECTION))
         .http2_keepalive_interval(Some(KEEPALIVE))
-        .add_service(AdminServer::with_interceptor(administrators.clone(), authenticator()))
-        .add_service(OperationsServer::with_interceptor(administrators, authenticator()))
-        .add_service(QueryServer::with_interceptor(users.clone(), authenticator()))
-        .add_service(ApplicationsServer::with_interceptor(users, authenticator()))
-        .add_service(MastersServer::with_interceptor(door.clone(), authenticator()))
-        .add_service(NodesServer::with_interceptor(door, authenticator()))
-        .add_service(health)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
+        .add_service(guard.admit(&people, AdminServer::new(administrators.clone())))
+        .add_service(guard.admit(&people, OperationsServer::new(administrators)))
+        .add_service(guard.admit(&people, QueryServer::new(users.clone())))
+        .add_service(guard.admit(&people, ApplicationsServer::new(users)))
+        .add_service(guard.admit(&masters, MastersServer::new(door.clone())))
+        .add_service(guard.admit(&agents, NodesServer::new(door)))
+        .add_service(health.max_decoding_message_size(OPEN_REQUEST_BYTES))
+        .add_service(reflection().build_v1()?.max_decoding_message_size(OPEN_REQUEST_BYTES))
+        .add_service(reflection().build_v1alpha()?.max_decoding_message_size(OPEN_REQUEST_BYTES))
         .serve_with_incoming(heddle_trust::incoming_grpc(accepted, credentials.clone()));
     tokio::select! {
         biased;

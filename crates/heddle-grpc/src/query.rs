@@ -4,13 +4,14 @@ use heddle_proto::v1 as pb;
 use heddle_proto::v1::query_server::Query;
 use heddle_raft::Role;
 use heddle_rm::Freshness::Stale;
-use heddle_rm::views::{NodeFilter, Page, QueueFilter, in_slices};
+use heddle_rm::views::{NodeFilter, QueueFilter, in_slices};
 use heddle_trust::RevocationList;
 use tokio::time::timeout;
 use tonic::Request;
 
 use crate::access::open;
 use crate::door::{Door, Reply, freshness, served, status};
+use crate::pages::{Filling, cut, page};
 use crate::{cluster_reports, decode, encode};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
@@ -109,17 +110,14 @@ impl Query for Door {
         let (actor, pb::ListNodesRequest { stale, targets, page_size, page_token }) = open(request);
         self.answer(async {
             let filter = NodeFilter { targets: decode::all(&targets)?, ..NodeFilter::default() };
-            let page = Page {
-                after: (!page_token.is_empty()).then(|| page_token.parse()).transpose()?,
-                ..if page_size == 0 { Page::ALL } else { Page::first(page_size as usize) }
-            };
+            let page = page(page_size, &page_token)?;
             let report = |node| Some(cluster_reports::node(node));
-            let found =
+            let mut found =
                 self.service.map_nodes(&actor, freshness(stale), &filter, page, report).await?;
             Ok(pb::ListNodesResponse {
                 served: served(found.served),
+                next_page_token: cut(&mut found.items, page_size, found.next, |it| &it.id),
                 nodes: found.items,
-                next_page_token: encode::text_or_empty(found.next),
             })
         })
         .await
@@ -129,23 +127,29 @@ impl Query for Door {
         &self,
         request: Request<pb::ListMappingsRequest>,
     ) -> Reply<pb::ListMappingsResponse> {
-        let (actor, pb::ListMappingsRequest { stale }) = open(request);
+        let (actor, pb::ListMappingsRequest { stale, page_size, page_token }) = open(request);
         self.answer(async {
-            let (source, mappings) = self.service.mappings(&actor, freshness(stale)).await?;
-            let mappings = in_slices(mappings, |(target, label)| pb::Mapping {
+            let page = page(page_size, &page_token)?;
+            let found = self.service.page_of_mappings(&actor, freshness(stale), page).await?;
+            let mappings = in_slices(found.items, |(target, label)| pb::Mapping {
                 target: target.to_string(),
                 label: Some(label.as_str().into()),
             });
-            let rules =
-                in_slices(self.service.label_rules(&actor, Stale).await?, |rule| pb::Rule {
-                    name: rule.name.to_string(),
-                    host_pattern: rule.host_pattern.to_string(),
-                    attributes: encode::attributes(&rule.attributes),
-                    label: rule.label.as_str().into(),
-                });
+            let mut mappings = mappings.await;
+            let rules = match page_token.is_empty() {
+                true => self.service.label_rules(&actor, Stale).await?,
+                false => Vec::new(),
+            };
+            let rules = in_slices(rules, |rule| pb::Rule {
+                name: rule.name.to_string(),
+                host_pattern: rule.host_pattern.to_string(),
+                attributes: encode::attributes(&rule.attributes),
+                label: rule.label.as_str().into(),
+            });
             Ok(pb::ListMappingsResponse {
-                served: served(source),
-                mappings: mappings.await,
+                served: served(found.served),
+                next_page_token: cut(&mut mappings, page_size, found.next, |it| &it.target),
+                mappings,
                 rules: rules.await,
             })
         })
@@ -156,7 +160,8 @@ impl Query for Door {
         &self,
         request: Request<pb::ListQueuesRequest>,
     ) -> Reply<pb::ListQueuesResponse> {
-        let (actor, pb::ListQueuesRequest { stale, queue, partition }) = open(request);
+        let (actor, pb::ListQueuesRequest { stale, queue, partition, page_size, page_token }) =
+            open(request);
         self.answer(async {
             let filter = QueueFilter {
                 top: Some(queue).filter(|name| !name.is_empty()),
@@ -164,11 +169,19 @@ impl Query for Door {
                 ..QueueFilter::default()
             };
             let mut listing = self.service.queues(&actor, freshness(stale), filter).await?;
-            let mut queues = Vec::new();
-            while let Some(queue) = listing.next().await {
-                queues.push(cluster_reports::queue(queue));
+            if !page_token.is_empty() {
+                listing.resume_after(&page_token)?;
             }
+            let (mut queues, mut page) = (Vec::<pb::Queue>::new(), Filling::new(page_size));
+            let next_page_token = loop {
+                match listing.next().await.map(cluster_reports::queue) {
+                    Some(queue) if page.takes(&queue) => queues.push(queue),
+                    Some(_) => break encode::text_or_empty(queues.last().map(|it| &it.path)),
+                    None => break String::new(),
+                }
+            };
             Ok(pb::ListQueuesResponse {
+                next_page_token,
                 abridged: listing.is_abridged(),
                 served: served(listing.served),
                 queues,

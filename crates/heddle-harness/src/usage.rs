@@ -9,6 +9,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub struct Usage {
     pub cpu: Duration,
     pub resident_mb: u64,
+    /// The most that was ever resident.
+    pub peak_mb: u64,
 }
 
 impl Usage {
@@ -20,9 +22,11 @@ impl Usage {
         let hundredths: u64 = times.map(|field| field.parse::<u64>().ok()).sum::<Option<_>>()?;
 
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        let resident_kb: u64 =
-            status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse().ok()?;
-        Some(Self { cpu: Duration::from_millis(hundredths * 10), resident_mb: resident_kb / 1024 })
+        let megabytes = |field: &str| {
+            Some(status.split_once(field)?.1.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+        };
+        let (resident_mb, peak_mb) = (megabytes("VmRSS:")?, megabytes("VmHWM:")?);
+        Some(Self { cpu: Duration::from_millis(hundredths * 10), resident_mb, peak_mb })
     }
 }
 

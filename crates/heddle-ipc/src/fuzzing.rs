@@ -10,6 +10,7 @@ use crate::digest::Exchange;
 use crate::frame::Parts;
 use crate::headers::{MAGIC, ReplyHeader, VERSION};
 use crate::server::connection;
+use crate::server::memory::Rooms;
 use crate::{Auth, Call, Exception, Handler, Limits};
 
 struct Echo {
@@ -51,7 +52,8 @@ fn converse(input: &[u8], auth: Auth) -> usize {
         }
     };
     let (peer, limits) = (([127, 0, 0, 1], 1).into(), Limits::default());
-    let serve = connection::run((reader, &mut output), peer, handler.clone(), limits);
+    let serve =
+        connection::run((reader, &mut output), peer, handler.clone(), limits, Rooms::new(&limits));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     runtime.block_on(futures::future::join(speak, serve));
 

@@ -1,8 +1,11 @@
-//! Accepting connections without running out of descriptors.
+//! Taking clients in without running out of descriptors or [memory](Room).
 //!
 //! A replica that cannot open a file has to stop, so a crowd of clients on any port must not be
 //! able to take them all. The kernel gives out the lowest free number, so refusing a connection
 //! whose number is high keeps the highest free, with no count to share between ports.
+
+mod protobuf;
+mod room;
 
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
@@ -11,6 +14,9 @@ use std::time::Duration;
 use futures::{Stream, stream};
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
+
+pub use self::protobuf::{TooManyItems, check_items};
+pub use self::room::{Reservation, Room};
 
 /// How many descriptors are kept from clients, unless a quarter of the limit is less.
 const RESERVED: u64 = 1_024;

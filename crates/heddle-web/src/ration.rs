@@ -9,39 +9,57 @@ use std::time::Duration;
 use std::{io, mem};
 
 use axum::Router;
-use axum::body::Body;
-use axum::extract::{FromRequestParts, Request, State};
+use axum::body::{Body, HttpBody};
+use axum::extract::{ConnectInfo, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
+use heddle_listen::{Reservation, Room};
 use heddle_rm::views::in_turn;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
 use crate::failure::Failure;
+use crate::listener::Peer;
 
+/// The longest body that any route reads.
+pub(crate) const BODY_BYTES: usize = 4 << 20;
+const BODY_ROOM_BYTES: usize = 32 << 20;
 /// Making a piece of this size takes about a millisecond.
 const PIECE_BYTES: usize = 64 * 1024;
 /// A client that reads nothing for this long loses its reply, and so its place.
 const STALLED_CLIENT: Duration = Duration::from_secs(30);
 
-/// Sheds the requests beyond `limit`.
+/// Sheds the requests beyond `limit`, and those whose bodies pass their sender's share.
 pub(crate) fn rationed<S: Clone + Send + Sync + 'static>(
     routes: Router<S>,
     limit: usize,
 ) -> Router<S> {
-    let admit = async |State(places): State<Arc<Semaphore>>, mut request: Request, next: Next| {
-        let Ok(permit) = places.try_acquire_owned() else {
+    let (places, bodies) = (Arc::new(Semaphore::new(limit)), Room::new(BODY_ROOM_BYTES));
+    let admit = async |State((places, bodies)): State<(Arc<Semaphore>, Room)>,
+                       mut request: Request,
+                       next: Next| {
+        let (Ok(permit), Some(_body)) = (places.try_acquire_owned(), room_for(&request, &bodies))
+        else {
             return ([(header::RETRY_AFTER, "1")], Failure::overloaded()).into_response();
         };
         let place = Place { _permit: Arc::new(permit) };
         request.extensions_mut().insert(place.clone());
         next.run(request).await
     };
-    routes.route_layer(middleware::from_fn_with_state(Arc::new(Semaphore::new(limit)), admit))
+    routes.route_layer(middleware::from_fn_with_state((places, bodies), admit))
+}
+
+/// Reserves the most that a request's body can take, as its sender's.
+fn room_for(request: &Request, bodies: &Room) -> Option<Reservation> {
+    let ConnectInfo(peer) = request.extensions().get::<ConnectInfo<Peer>>()?;
+    let sender = peer.identity.as_ref().map_or(peer.address.ip().to_string(), |it| it.holder());
+    let declared = request.body().size_hint().upper().unwrap_or(u64::MAX);
+    let mut held = bodies.open(sender);
+    held.try_grow_to(declared.min(BODY_BYTES as u64) as usize).then_some(held)
 }
 
 /// One request's place in its ration.
@@ -178,7 +196,7 @@ mod tests {
     use std::iter::{repeat_n, repeat_with};
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use axum::body::{HttpBody, to_bytes};
+    use axum::body::to_bytes;
 
     use super::*;
 

@@ -166,7 +166,8 @@ impl Rig {
     }
 
     pub(crate) async fn app(&self, id: &str) -> GetApplicationResponse {
-        let request = GetApplicationRequest { application_id: id.into(), stale: false };
+        let request =
+            GetApplicationRequest { application_id: id.into(), stale: false, page_size: 0 };
         self.api.get_application(request).await.unwrap()
     }
 

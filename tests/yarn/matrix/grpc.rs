@@ -80,11 +80,14 @@ pub(super) async fn try_everything(
     let application_id = drawn.unwrap_or_else(|_| target.unused.clone());
     call!(SUBMIT, submit, SubmitRequest { application_id, user: user() });
     call!(LIST, list_applications);
-    call!(SUMMARY, get_application, GetApplicationRequest { application_id: id() });
+    call!(SUMMARY, get_application, GetApplicationRequest { application_id: id(), page_size: 0 });
     call!(DETAILS, explain, ExplainRequest { application_id: id() });
     call!(DETAILS, list_containers, ListContainersRequest { application_id: id() });
-    let report =
-        client.get_application(GetApplicationRequest { application_id: id(), stale: false });
+    let report = client.get_application(GetApplicationRequest {
+        application_id: id(),
+        stale: false,
+        page_size: 0,
+    });
     let report = report.await.unwrap_or_default();
     let app = report.application.unwrap_or_default();
     table.check(caller, &[DETAILS], "a report's diagnostics", !app.diagnostics.is_empty());

@@ -179,7 +179,7 @@ fn has_ended(application: &Application) -> bool {
 
 /// Reports on the application until it ends.
 async fn poll(client: Client, application_id: String, to: mpsc::Sender<Update>) {
-    let request = GetApplicationRequest { application_id, stale: false };
+    let request = GetApplicationRequest { application_id, stale: false, page_size: 0 };
     let mut pause = FIRST_POLL;
     let mut cut_off = false;
     loop {

@@ -75,8 +75,11 @@ impl Submitters {
 
     async fn name(&self, application_id: &str) -> io::Result<String> {
         // A stale read is the cheaper, but may be from before the submission.
-        let mut request =
-            GetApplicationRequest { application_id: application_id.into(), stale: true };
+        let mut request = GetApplicationRequest {
+            application_id: application_id.into(),
+            stale: true,
+            page_size: 1,
+        };
         loop {
             match self.client.get_application(request.clone()).await {
                 Ok(report) => return Ok(report.application.unwrap_or_default().user),

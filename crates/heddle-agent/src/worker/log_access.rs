@@ -40,6 +40,7 @@ pub(super) async fn check<T>(
         client.get_application(GetApplicationRequest {
             application_id: application_id.clone(),
             stale,
+            page_size: 1,
         })
     };
     let found = match ask(true).await {

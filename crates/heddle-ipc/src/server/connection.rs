@@ -3,17 +3,20 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use futures::StreamExt;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use futures::{StreamExt, stream};
+use heddle_listen::Reservation;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::handshake::Handshake;
+use super::memory::{Rooms, Share, check_body};
 use super::reply::{self, End};
 use super::{Call, Handler, Identity, Limits};
 use crate::frame::{self, Frames, Parts};
@@ -24,19 +27,22 @@ use crate::{Activity, Exception};
 const LINGER: Duration = Duration::from_secs(2);
 /// The length in front of each frame.
 const LENGTH_BYTES: u64 = 4;
+/// Every node has a connection, and a longer frame is read straight into its own buffer.
+const READ_AHEAD_BYTES: usize = 1 << 10;
 
 /// A reply on its way out. The reply holds its call's share of the budget until it is written,
 /// which bounds the queue.
-type Reply = (Vec<u8>, OwnedSemaphorePermit);
+type Reply = (Vec<u8>, (OwnedSemaphorePermit, Reservation));
 
 pub(crate) async fn run(
     (reader, socket): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     peer: SocketAddr,
     handler: Arc<impl Handler>,
     limits: Limits,
+    rooms: Rooms,
 ) {
     let mut connection = Connection { frames: frame::frames(reader), socket, peer, limits };
-    let Err(end) = connection.serve_calls(handler).await;
+    let Err(end) = connection.serve_calls(handler, rooms.share_of(peer.ip())).await;
     tracing::debug!(%peer, reason = %end, "an IPC connection ends");
     if let Some(words) = end.final_error() {
         // The connection is over, whether or not the client receives the final error.
@@ -52,7 +58,11 @@ struct Connection<R, W> {
 }
 
 impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
-    async fn serve_calls(&mut self, handler: Arc<impl Handler>) -> Result<Infallible, End> {
+    async fn serve_calls(
+        &mut self,
+        handler: Arc<impl Handler>,
+        share: Share,
+    ) -> Result<Infallible, End> {
         let Self { frames, socket, peer, limits } = self;
         let activity = handler.activity();
         let _open = activity.hold(|it| &mut it.open_connections);
@@ -64,13 +74,18 @@ impl<R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Connection<R, W> {
             it.refused_handshakes += u64::from(matches!(identity, Err(End::Refused(_))));
         });
         let identity = Arc::new(identity?);
-        frames.decoder_mut().set_max_frame_length(limits.frame_bytes as usize);
+        let unread = std::mem::take(frames.read_buffer_mut());
+        let reader = BufReader::with_capacity(
+            READ_AHEAD_BYTES,
+            io::Cursor::new(unread).chain(frames.get_mut()),
+        );
 
         let (replies, outbox) = mpsc::unbounded_channel();
-        let calls = Calls { handler, activity, identity, peer: *peer, limits: *limits, replies };
+        let calls =
+            Calls { handler, activity, identity, peer: *peer, limits: *limits, share, replies };
         // When reading ends, the writer still finishes its frames, so that a final error can
         // follow.
-        let reading = async { Ok(calls.read(frames).await) };
+        let reading = async { Ok(calls.read(reader).await) };
         let (end, ()) = tokio::try_join!(reading, write_replies(socket, outbox, limits.write))?;
         end
     }
@@ -91,20 +106,25 @@ struct Calls<H> {
     identity: Arc<Identity>,
     peer: SocketAddr,
     limits: Limits,
+    share: Share,
     replies: mpsc::UnboundedSender<Reply>,
 }
 
 impl<H: Handler> Calls<H> {
     /// Runs each call as a task, so that one whose client has stalled still releases what it holds.
-    async fn read(self, frames: &mut Frames<impl AsyncRead + Unpin>) -> Result<Infallible, End> {
+    async fn read(self, reader: impl AsyncRead + Unpin) -> Result<Infallible, End> {
         let Limits { frame_bytes, calls_per_connection, idle, .. } = self.limits;
         // One budget bounds both bytes and calls, since a small call pays for a full share.
         let room = Arc::new(Semaphore::new(frame_bytes as usize));
-        let share = frame_bytes / calls_per_connection;
+        let least_cost = frame_bytes / calls_per_connection;
         let mut running = JoinSet::new();
+        // A stream keeps its place in a frame when the loop turns to something else.
+        let mut frames = pin!(stream::unfold(reader, |mut reader| async {
+            Some((self.share.receive(&mut reader, &self.limits).await, reader))
+        }));
         loop {
-            let frame = tokio::select! {
-                frame = next_frame(frames) => frame?,
+            let (frame, request_room) = tokio::select! {
+                Some(frame) = frames.next() => frame?,
                 Some(ended) = running.join_next() => {
                     ended.map_err(io::Error::from)?;
                     continue;
@@ -115,21 +135,23 @@ impl<H: Handler> Calls<H> {
             let (header, parts) = split_header(frame)?;
             match header.call_id {
                 0.. => {
-                    let cost = share.max(parts.0.len() as u32);
+                    let cost = least_cost.max(parts.0.len() as u32);
                     let call = self.parse(parts)?;
                     let (arrived, waiting) =
                         (Instant::now(), self.activity.hold(|it| &mut it.waiting_calls));
                     let permit = room.clone().acquire_many_owned(cost).await;
                     let permit = permit.expect("the semaphore is never closed");
                     let (handler, replies) = (self.handler.clone(), self.replies.clone());
-                    let activity = self.activity.clone();
+                    let (activity, share) = (self.activity.clone(), self.share.clone());
                     running.spawn(async move {
                         drop(waiting);
                         let result = measured(&*handler, &activity, call, arrived).await;
+                        drop(request_room);
+                        let (result, reply_room) = share.admit_reply(result);
                         let reply = reply::to_call(header, result);
                         activity.count(|it| it.sent_bytes += reply.len() as u64);
                         // Sending fails only if the connection has ended.
-                        let _ = replies.send((reply, permit));
+                        let _ = replies.send((reply, (permit, reply_room)));
                     });
                 }
                 PING_CALL => {}
@@ -144,6 +166,7 @@ impl<H: Handler> Calls<H> {
     fn parse(&self, mut parts: Parts) -> Result<Call, End> {
         let MethodHeader { method, protocol, .. } = parts.message()?;
         let body = parts.bytes()?;
+        check_body(&body)?;
         Ok(Call { identity: self.identity.clone(), peer: self.peer, protocol, method, body })
     }
 }
@@ -172,20 +195,14 @@ async fn write_replies(
     Ok(())
 }
 
-/// The next frame's header, and the parts after it. Cancelling this loses nothing.
+/// The header of a handshake's next frame, and the parts after it.
 pub(super) async fn next_request(
     frames: &mut Frames<impl AsyncRead + Unpin>,
 ) -> Result<(RequestHeader, Parts), End> {
-    split_header(next_frame(frames).await?)
-}
-
-async fn next_frame(frames: &mut Frames<impl AsyncRead + Unpin>) -> Result<Parts, End> {
     match frames.next().await.ok_or(End::Left)? {
-        Ok(frame) => Ok(Parts(frame.freeze())),
+        Ok(frame) => split_header(Parts(frame.freeze())),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-            let limit = frames.decoder().max_frame_length();
-            let message = format!("the request is longer than the limit of {limit} bytes");
-            Err(End::violation(ErrorCode::UnreadableRequest, message))
+            Err(End::too_long(frames.decoder().max_frame_length()))
         }
         Err(error) => Err(error.into()),
     }

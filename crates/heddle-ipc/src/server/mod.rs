@@ -3,6 +3,7 @@
 pub(crate) mod activity;
 pub(crate) mod connection;
 mod handshake;
+pub(crate) mod memory;
 mod reply;
 
 use std::net::SocketAddr;
@@ -15,6 +16,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use self::memory::Rooms;
 use crate::{Activity, Exception};
 
 /// What a port demands of its clients.
@@ -63,7 +65,7 @@ pub trait Handler: Send + Sync + 'static {
     }
 }
 
-/// The bounds of one port. Only the limit on connections is shared between clients.
+/// The bounds of one port.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// A further connection is closed at once.
@@ -73,6 +75,13 @@ pub struct Limits {
     pub frame_bytes: u32,
     /// A connection with this many calls unanswered is not read until a reply has gone out.
     pub calls_per_connection: u32,
+    /// The bytes of all long requests in flight, of which one host may have half of what the others
+    /// leave. Its next long frame waits.
+    pub request_bytes: usize,
+    /// The bytes of all long replies in flight, shared likewise. One that has no room becomes an exception that clients retry.
+    pub reply_bytes: usize,
+    /// The time to send a frame that has begun.
+    pub transfer: Duration,
     /// The time to authenticate, which includes [`Handler::password`].
     pub handshake: Duration,
     /// A connection is closed after this long with no call in flight and no whole frame.
@@ -87,6 +96,9 @@ impl Default for Limits {
             connections: 16_384,
             frame_bytes: 16 << 20,
             calls_per_connection: 64,
+            request_bytes: 32 << 20,
+            reply_bytes: 128 << 20,
+            transfer: Duration::from_secs(30),
             handshake: Duration::from_secs(30),
             idle: Duration::from_secs(300),
             write: Duration::from_secs(60),
@@ -113,7 +125,7 @@ pub async fn serve_with_limits(
     mut ready: watch::Receiver<bool>,
     limits: Limits,
 ) {
-    let mut connections = JoinSet::new();
+    let (mut connections, rooms) = (JoinSet::new(), Rooms::new(&limits));
     let mut was_ready = *ready.borrow_and_update();
     loop {
         tokio::select! {
@@ -129,7 +141,8 @@ pub async fn serve_with_limits(
             Some(_) = connections.join_next() => {}
             (socket, peer) = heddle_listen::accept(&listener, Callers::Clients) => {
                 if connections.len() < limits.connections {
-                    connections.spawn(connection::run(socket.into_split(), peer, handler.clone(), limits));
+                    let (socket, handler) = (socket.into_split(), handler.clone());
+                    connections.spawn(connection::run(socket, peer, handler, limits, rooms.clone()));
                 } else {
                     handler.activity().count(|it| it.dropped_connections += 1);
                     tracing::warn!(%peer, limit = limits.connections, "too many IPC connections");

@@ -78,6 +78,11 @@ impl End {
         Self::Refused(Exception::new(class, message).with_code(code))
     }
 
+    pub(super) fn too_long(limit: usize) -> Self {
+        let message = format!("the request is longer than the limit of {limit} bytes");
+        Self::violation(ErrorCode::UnreadableRequest, message)
+    }
+
     /// What to tell the client, if anything.
     pub(super) fn final_error(self) -> Option<Vec<u8>> {
         let fatal = |exception| failure(success(NO_CALL), Status::Fatal, exception);

@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -50,6 +51,45 @@ async fn calls_in_flight_are_bounded_by_count_and_by_bytes() {
     let limits = Limits { calls_per_connection: 4, frame_bytes: 1000, ..Limits::default() };
     assert_eq!(calls_at_once(limits, 1, 4).await, 4);
     assert_eq!(calls_at_once(limits, 400, 2).await, 2);
+}
+
+#[tokio::test]
+async fn long_requests_wait_at_their_hosts_share_over_any_number_of_connections() {
+    let limits = Limits { request_bytes: 500_000, ..Limits::default() };
+    let (server, text) = (Server::with_limits(Auth::Simple, limits).await, "x".repeat(100_000));
+    let calls = join_all((0..6).map(async |_| call(&server.client().await, "hold", &text).await));
+    let (replies, running) = tokio::join!(calls, async {
+        server.until_held(2).await;
+        call(&server.client().await, "echo", "").await.unwrap();
+        let running = *server.service.held.borrow();
+        server.service.gate.add_permits(6);
+        running
+    });
+    assert_eq!(running, 2);
+    assert!(replies.into_iter().all(|reply| reply.unwrap() == text));
+}
+
+#[tokio::test]
+async fn a_frame_that_stops_half_way_is_cut_off() {
+    let limits = Limits { transfer: SHORT, ..Limits::default() };
+    let server = Server::with_limits(Auth::Simple, limits).await;
+    let begun = [opening(), request(0, "hold", b""), 1_000_000_u32.to_be_bytes().into()].concat();
+    let socket = server.raw(&begun).await;
+    assert_eq!(rest(socket).await, b"");
+}
+
+#[tokio::test]
+async fn unread_replies_stop_at_their_hosts_share_with_an_exception_that_is_retried() {
+    let limits = Limits { reply_bytes: 18 << 20, ..Limits::default() };
+    let server = Server::with_limits(Auth::Simple, limits).await;
+    let stalled = server.raw(&greedy()).await;
+    while server.service.calls.load(Ordering::Relaxed) < 9 {
+        tokio::task::yield_now().await;
+    }
+    let refusal = remote(call(&server.client().await, "large", "").await);
+    assert_eq!(refusal.class, "org.apache.hadoop.ipc.RetriableException");
+    drop(stalled);
+    while call(&server.client().await, "large", "").await.is_err() {}
 }
 
 #[tokio::test]

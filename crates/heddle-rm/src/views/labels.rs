@@ -9,7 +9,7 @@ use heddle_core::{
     Calculator, NodeTarget, Partition, QueueIx, ResourceTypes, Resources, Rule, State,
 };
 
-use super::{NodeFilter, Page};
+use super::{Listing, NodeFilter, Page};
 use crate::{Action, Actor, Error, Freshness, Served, Service};
 
 /// A label's partition, or the default one.
@@ -141,19 +141,36 @@ impl Service {
         actor: &Actor,
         freshness: Freshness,
     ) -> Result<(Served, Vec<(NodeTarget, Partition)>), Error> {
+        let all = self.page_of_mappings(actor, freshness, Page::ALL).await?;
+        Ok((all.served, all.items))
+    }
+
+    pub async fn page_of_mappings(
+        &self,
+        actor: &Actor,
+        freshness: Freshness,
+        page: Page<NodeTarget>,
+    ) -> Result<Listing<NodeTarget, (NodeTarget, Partition)>, Error> {
         let (served, ()) = self.view(actor, Action::ReadCluster, freshness, |_, _| Ok(())).await?;
-        let mut found: Vec<(NodeTarget, Partition)> = Vec::new();
+        let _place = page.take_place().await;
+        let (mut last, mut listing) =
+            (page.after, Listing { served, items: Vec::new(), next: None });
         self.in_steps(|state| {
-            let after = found.last().map_or(Unbounded, |(target, _)| Excluded(target));
+            let after = last.as_ref().map_or(Unbounded, Excluded);
             let Some((target, label)) = state.labels().mappings().range((after, Unbounded)).next()
             else {
                 return ControlFlow::Break(());
             };
-            found.push((target.clone(), label.clone()));
+            if listing.items.len() == page.size {
+                listing.next = last.take();
+                return ControlFlow::Break(());
+            }
+            listing.items.push((target.clone(), label.clone()));
+            last = Some(target.clone());
             ControlFlow::Continue(())
         })
         .await;
-        Ok((served, found))
+        Ok(listing)
     }
 
     /// The label rules, in the order in which they are tried.

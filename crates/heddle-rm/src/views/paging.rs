@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use heddle_core::{Refusal, State};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::access::Viewer;
 use crate::{Action, Actor, Error, Freshness, Served, Service};
@@ -14,6 +14,12 @@ const SLICE: Duration = Duration::from_millis(1);
 
 /// Listings take turns, so that all of them together keep at most one core from scheduling.
 static TURN: Mutex<()> = Mutex::const_new(());
+
+/// Listings that are read side by side all grow at once, so only so many are. Pages have places of
+/// their own, where they do not wait behind whole listings.
+static PAGES: Semaphore = Semaphore::const_new(16);
+static WHOLE_LISTINGS: Semaphore = Semaphore::const_new(2);
+const LONGEST_PAGE: usize = 2_000;
 
 /// A part of a listing that is ordered by a key `K`.
 #[derive(Clone, Debug)]
@@ -37,6 +43,11 @@ impl<K> Page<K> {
     /// The items with the highest keys, highest first.
     pub const fn last(size: usize) -> Self {
         Self { after: None, size, descending: true }
+    }
+
+    /// Waits until a page of this size may be read. Its place is kept until the result is dropped.
+    pub(super) fn take_place(&self) -> impl Future<Output: Send> + Send + use<K> {
+        if self.size <= LONGEST_PAGE { &PAGES } else { &WHOLE_LISTINGS }.acquire()
     }
 }
 
@@ -77,8 +88,10 @@ impl Service {
         keys: impl FnOnce(&State) -> Result<Vec<K>, Refusal>,
         mut item: impl FnMut(&State, &Viewer<'_>, &K) -> Option<T>,
     ) -> Result<Listing<K, T>, Error> {
-        let (served, keys) = self.view(actor, action, freshness, |state, _| keys(state)).await?;
+        let (served, ()) = self.view(actor, action, freshness, |_, _| Ok(())).await?;
         let viewer = self.viewer(actor, action).await;
+        let _place = page.take_place().await;
+        let keys = keys(&self.replicated.read().state)?;
         let mut keys = page.arrange(keys).into_iter();
         let (mut listing, mut last) = (Listing { served, items: Vec::new(), next: None }, None);
         self.in_steps(|state| {

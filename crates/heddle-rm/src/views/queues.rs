@@ -133,6 +133,14 @@ impl<'s> QueueListing<'s> {
         self
     }
 
+    /// Leaves out the queues up to the one at `path`, which an earlier page ended with.
+    pub fn resume_after(&mut self, path: &str) -> Result<(), Refusal> {
+        let at = self.plan.paths.iter().position(|(listed, _)| listed == path);
+        let gone = || Refusal::conflict("the queues have changed since the last page: list again");
+        self.plan.paths.drain(..=at.ok_or_else(gone)?);
+        Ok(())
+    }
+
     pub async fn next(&mut self) -> Option<QueueView> {
         if self.ready.is_empty() && !self.plan.paths.is_empty() {
             let (service, mut pairs) = (self.service, 0);

@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use super::xml_input;
 use crate::failure::Failure;
+use crate::ration::BODY_BYTES;
 
-pub(super) const BODY_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Body<T>(pub T);

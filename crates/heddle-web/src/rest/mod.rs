@@ -90,7 +90,7 @@ pub(crate) fn routes() -> Routes {
         router = router.route(&format!("{BASE}{path}/"), handlers.clone());
         router = router.route(&format!("{BASE}{path}"), handlers);
     }
-    router.layer(DefaultBodyLimit::max(input::BODY_BYTES))
+    router.layer(DefaultBodyLimit::max(crate::ration::BODY_BYTES))
 }
 
 async fn unknown(uri: Uri) -> Failure {

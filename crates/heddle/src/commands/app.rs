@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use heddle_client::Client;
 use heddle_client::proto::{
     Application, ApplicationState, GetApplicationRequest, KillRequest, ListApplicationsRequest,
-    ListApplicationsResponse, ListContainersRequest, MoveRequest, SetPriorityRequest,
+    ListContainersRequest, MoveRequest, SetPriorityRequest,
 };
 use heddle_core::AppId;
 use serde_json::json;
@@ -15,9 +15,6 @@ use serde_json::json;
 use super::{app_report, logs};
 use crate::context::{Context, Read, user_name};
 use crate::output::{Table, json, text};
-
-/// How many applications or containers to fetch in one call.
-const PAGE_SIZE: u32 = 1_000;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -127,7 +124,7 @@ impl AppRef {
             AppName::Number(number) => number,
         };
         let request = ListApplicationsRequest { stale, ..Default::default() };
-        let known = list_in_pages(client, request).await?.applications;
+        let known = client.list_applications(request).await?.applications;
         let mut ids = known.into_iter().map(|app| app.id);
         ids.find(|id| id.parse().is_ok_and(|id: AppId| id.number == number))
             .with_context(|| format!("there is no application with the number {number}"))
@@ -140,8 +137,9 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
         Command::List(listing) => list(listing, &client, context).await,
         Command::Show { app, read: Read { stale } } => {
             let application_id = app.resolve(&client, stale).await?;
-            let reply =
-                client.get_application(GetApplicationRequest { application_id, stale }).await?;
+            let reply = client
+                .get_application(GetApplicationRequest { application_id, stale, page_size: 0 })
+                .await?;
             let (json, text) = (app_report::to_json(&reply), app_report::to_text(&reply));
             context.show_read(reply.served, json, text)
         }
@@ -168,7 +166,7 @@ async fn kill(id: String, client: &Client, context: &Context) -> Result<ExitCode
         client.kill(KillRequest { application_id: id.clone(), user: user_name()? }).await?;
 
     // An application that has ended is left as it is. One that is forgotten at once has no report.
-    let request = GetApplicationRequest { application_id: id.clone(), stale: false };
+    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 0 };
     let what = match client.get_application(request).await.ok().and_then(|it| it.application) {
         Some(app) if app.state() != ApplicationState::Killed => {
             format!("{id} had already {}", state(&app))
@@ -189,7 +187,7 @@ async fn set_priority(
     let changed = client.set_priority(request).await?;
 
     // The cluster's maximum caps a priority without refusing it, so report what was really set.
-    let request = GetApplicationRequest { application_id: id.clone(), stale: false };
+    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 0 };
     let now = client.get_application(request).await?.application.unwrap_or_default().priority;
     let capped =
         if now < priority { ", which is yarn.cluster.max-application-priority" } else { "" };
@@ -199,40 +197,14 @@ async fn set_priority(
     )
 }
 
-/// Every page of a listing, as one reply that has the first page's `served`.
-async fn list_in_pages(
-    client: &Client,
-    request: ListApplicationsRequest,
-) -> Result<ListApplicationsResponse> {
-    let request = ListApplicationsRequest { page_size: PAGE_SIZE, ..request };
-    let mut all = client.list_applications(request.clone()).await?;
-    while !all.next_page_token.is_empty() {
-        let page_token = all.next_page_token;
-        let page = client
-            .list_applications(ListApplicationsRequest { page_token, ..request.clone() })
-            .await?;
-        all.applications.extend(page.applications);
-        all.next_page_token = page.next_page_token;
-    }
-    Ok(all)
-}
-
 async fn containers(
     application_id: String,
     stale: bool,
     client: &Client,
     context: &Context,
 ) -> Result<ExitCode> {
-    let request =
-        ListContainersRequest { application_id, stale, page_size: PAGE_SIZE, ..Default::default() };
-    let mut all = client.list_containers(request.clone()).await?;
-    while !all.next_page_token.is_empty() {
-        let page_token = all.next_page_token;
-        let page =
-            client.list_containers(ListContainersRequest { page_token, ..request.clone() }).await?;
-        all.containers.extend(page.containers);
-        all.next_page_token = page.next_page_token;
-    }
+    let request = ListContainersRequest { application_id, stale, ..Default::default() };
+    let all = client.list_containers(request).await?;
     let json = json!({"containers": json::list(&all.containers, app_report::container_json)});
     context.show_read(
         all.served,
@@ -249,7 +221,7 @@ async fn list(listing: Listing, client: &Client, context: &Context) -> Result<Ex
         user: listing.user.unwrap_or_default(),
         ..Default::default()
     };
-    let reply = list_in_pages(client, request).await?;
+    let reply = client.list_applications(request).await?;
     let mut table = Table::new([
         "APPLICATION",
         "NAME",

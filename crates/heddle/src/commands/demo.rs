@@ -186,7 +186,8 @@ async fn watch(
     condition: impl Fn(&GetApplicationResponse) -> bool,
 ) -> Result<GetApplicationResponse> {
     loop {
-        let request = GetApplicationRequest { application_id: id.into(), stale: false };
+        let request =
+            GetApplicationRequest { application_id: id.into(), stale: false, page_size: 0 };
         let report = client.get_application(request).await?;
         if condition(&report) {
             return Ok(report);

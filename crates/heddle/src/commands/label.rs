@@ -183,7 +183,7 @@ async fn unmap(targets: Vec<String>, client: &Client, context: &Context) -> Resu
 }
 
 async fn mappings(Read { stale }: Read, client: &Client, context: &Context) -> Result<ExitCode> {
-    let reply = client.list_mappings(ListMappingsRequest { stale }).await?;
+    let reply = client.list_mappings(ListMappingsRequest { stale, ..Default::default() }).await?;
     let mut table = Table::new(["TARGET", "LABEL"]);
     for mapping in &reply.mappings {
         table.row([&mapping.target, &text::partition(mapping.label())]);

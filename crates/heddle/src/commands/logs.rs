@@ -37,7 +37,9 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, client: &Client, context: &Context) -> Result<ExitCode> {
     let stale = args.read.stale;
     let application_id = args.app.resolve(client, stale).await?;
-    let report = client.get_application(GetApplicationRequest { application_id, stale }).await?;
+    let report = client
+        .get_application(GetApplicationRequest { application_id, stale, page_size: 0 })
+        .await?;
     let app = report.application.clone().unwrap_or_default();
     ensure!(!app.restricted, "the logs of {} are for its owner and administrators", app.id);
     let is_job = app.r#type == "shell";

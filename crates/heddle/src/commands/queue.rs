@@ -52,6 +52,7 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
                 stale,
                 queue: queue.unwrap_or_default(),
                 partition: label.clone(),
+                ..Default::default()
             };
             let mut reply = client.list_queues(request).await?;
             if let Some(label) = &label {
@@ -63,7 +64,12 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
             context.show_read(reply.served, json, format!("{}{note}", trees(&reply.queues)))
         }
         Command::Show { queue: name, read: Read { stale } } => {
-            let request = ListQueuesRequest { stale, queue: name.clone(), partition: None };
+            let request = ListQueuesRequest {
+                stale,
+                queue: name.clone(),
+                partition: None,
+                ..Default::default()
+            };
             let reply = client.list_queues(request).await?;
             let queue =
                 reply.queues.first().with_context(|| format!("there is no queue '{name}'"))?;

@@ -55,7 +55,8 @@ pub(crate) async fn run(command: Command, client: &Client, context: &Context) ->
             context.show_change(client.remove_rule(request).await?, what)
         }
         Command::List(Read { stale }) => {
-            let reply = client.list_mappings(ListMappingsRequest { stale }).await?;
+            let reply =
+                client.list_mappings(ListMappingsRequest { stale, ..Default::default() }).await?;
             let mut table = Table::new(["RULE", "HOST", "ATTRIBUTES", "LABEL"]);
             for Rule { name, host_pattern, attributes, label } in &reply.rules {
                 table.row([name, host_pattern, &text::pairs(attributes), &text::partition(label)]);

@@ -125,8 +125,9 @@ async fn register(client: &Client) -> Result<AllocateRequest> {
             ..Default::default()
         })
         .await?;
-    let report =
-        client.get_application(GetApplicationRequest { application_id, stale: false }).await?;
+    let report = client
+        .get_application(GetApplicationRequest { application_id, stale: false, page_size: 0 })
+        .await?;
     let attempt_id = report.application.unwrap_or_default().attempt_id;
     let request = RegisterMasterRequest { attempt_id: attempt_id.clone(), ..Default::default() };
     let response_id = client.register_master(request).await?.response_id;
