@@ -1,17 +1,21 @@
-//! How much of a replica's memory users' applications take.
+//! How much of a replica's memory users' applications and the nodes take.
 //!
 //! Limits on counts multiply, so the leader also holds each user to a share of a number of bytes.
 //! The figures here are estimates that allow for the planner's and a snapshot's copies. They never
 //! reach `apply`, so a release may change them.
 
 use crate::command::Command;
-use crate::model::{App, AppSpec, Ask, Phase};
-use crate::{Name, State};
+use crate::model::{App, AppSpec, Ask, NodeSpec, Phase};
+use crate::yarn::YarnCommand;
+use crate::{Attributes, Name, State};
 
 const APP_BYTES: usize = 4_096;
 const ASK_BYTES: usize = 1_024;
 /// A host or rack in an ask or a blacklist, or a tag, without its text.
 const NAME_BYTES: usize = 192;
+const NODE_BYTES: usize = 1_536;
+/// An id in a list or a table.
+const ID_BYTES: usize = 32;
 
 fn names_bytes<'a>(names: impl IntoIterator<Item = &'a Name>) -> usize {
     names.into_iter().map(|name| NAME_BYTES + name.len()).sum()
@@ -29,6 +33,15 @@ fn spec_bytes(spec: &AppSpec) -> usize {
     APP_BYTES + spec.name.len() + names_bytes(&spec.tags) + master + extras
 }
 
+fn attribute_bytes(attributes: &Attributes) -> usize {
+    names_bytes(attributes.keys()) + attributes.values().map(|value| value.len()).sum::<usize>()
+}
+
+fn node_bytes(spec: &NodeSpec) -> usize {
+    let texts = spec.id.host.len() + spec.rack.len() + spec.health_report.len();
+    NODE_BYTES + texts + attribute_bytes(&spec.attributes) + names_bytes(spec.capacity.named.keys())
+}
+
 impl App {
     /// The bytes that a live application holds by its user's choice. Containers themselves are left
     /// out, since the cluster's capacity bounds them.
@@ -41,6 +54,15 @@ impl App {
         spec_bytes(&self.spec)
             + names_bytes(&self.attempt.blacklist)
             + asks.chain(launches).sum::<usize>()
+            + self.history_bytes()
+    }
+
+    /// What has gathered without a call of the user's, and so could not be refused.
+    fn history_bytes(&self) -> usize {
+        let mailbox = &self.attempt.mailbox;
+        let exits = mailbox.exited.iter().chain(&mailbox.last.exited).map(|it| &it.diagnostics);
+        let texts = exits.chain(self.earlier_attempts.iter().map(|it| &it.diagnostics));
+        texts.map(|text| NAME_BYTES + text.len()).sum::<usize>() + self.visited.len() * ID_BYTES
     }
 }
 
@@ -48,6 +70,35 @@ impl State {
     /// Each live application's user and footprint, in any order.
     pub fn footprints(&self) -> impl Iterator<Item = (&Name, usize)> {
         self.stored().apps.in_any_order().map(|(_, app)| (app.user(), app.footprint()))
+    }
+
+    /// What all nodes take together, with the clean-ups that NodeManagers have yet to collect.
+    pub fn footprint_of_nodes(&self) -> usize {
+        let nodes = self.stored().nodes.in_any_order().map(|(_, node)| node_bytes(&node.spec));
+        let managers = self.stored().yarn.managers.in_any_order();
+        nodes.chain(managers.map(|(_, it)| it.cleanup.len() * ID_BYTES)).sum()
+    }
+
+    /// By how much at most a command would grow that. A node that returns as it was adds nothing.
+    pub fn growth_of_nodes_by(&self, command: &Command) -> usize {
+        let beyond_former = |spec: &NodeSpec| {
+            let former = self.node_named(&spec.id).map_or(0, |node| node_bytes(&node.spec));
+            node_bytes(spec).saturating_sub(former)
+        };
+        match command {
+            Command::RegisterNode(spec) => beyond_former(spec),
+            Command::Yarn(YarnCommand::RegisterNodeManager(spec)) => {
+                let finished = spec.apps.iter().filter(|app| self.live_app(**app).is_none());
+                beyond_former(&spec.node) + finished.count() * ID_BYTES
+            }
+            Command::Yarn(YarnCommand::ReportNodeManager {
+                node, attributes: Some(new), ..
+            }) => {
+                let former = self.node(*node).map_or(0, |it| attribute_bytes(&it.spec.attributes));
+                attribute_bytes(new).saturating_sub(former)
+            }
+            _ => 0,
+        }
     }
 
     /// The user whose footprint a command would grow, and by how much at most.

@@ -1,28 +1,37 @@
-//! Each user's share of the memory that applications may take.
+//! Each user's share of the memory that applications may take, and the nodes' own.
 
 use heddle_core::command::Command;
 use heddle_core::units::memory;
 use heddle_core::{Name, Refusal, State};
 use rustc_hash::FxHashMap;
 
-/// Measuring costs a pass over applications, so refusals within this time share one.
+/// Measuring costs a pass over applications and nodes, so refusals within this time share one.
 const MEASURE_EVERY_MS: u64 = 100;
+/// Exits and failed attempts gather without being charged, so no measurement is trusted for longer.
+const TRUSTED_FOR_MS: u64 = 10_000;
 
-/// Upper bounds on users' footprints: what was last measured, and all that was allowed since. They
-/// are measured again only when they would lead to a refusal, so most calls cost one addition.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Account {
+    User(Name),
+    /// Nodes have memory apart, so that no user can keep one from joining.
+    Nodes,
+}
+
+/// Upper bounds on footprints: what was last measured, and all that was allowed since. They are
+/// measured again when they would lead to a refusal, so most calls cost one addition.
 pub(super) struct MemoryShares {
     limit_bytes: usize,
-    by_user: FxHashMap<Name, usize>,
+    held: FxHashMap<Account, usize>,
     total_bytes: usize,
     /// What the entry being made adds, which no measurement of the state shows yet.
-    unapplied: FxHashMap<Name, usize>,
+    unapplied: FxHashMap<Account, usize>,
     measured_ms: Option<u64>,
 }
 
 impl MemoryShares {
     pub(super) fn new(limit_bytes: usize) -> Self {
-        let (by_user, unapplied) = Default::default();
-        Self { limit_bytes, by_user, total_bytes: 0, unapplied, measured_ms: None }
+        let (held, unapplied) = Default::default();
+        Self { limit_bytes, held, total_bytes: 0, unapplied, measured_ms: None }
     }
 
     /// Says that every command allowed so far has been applied.
@@ -30,48 +39,66 @@ impl MemoryShares {
         self.unapplied.clear();
     }
 
-    /// Charges a command to its user, or refuses it.
+    /// Charges a command to its user or to the nodes, or refuses it.
     pub(super) fn charge(
         &mut self,
         command: &Command,
         state: &State,
         now_ms: u64,
     ) -> Result<(), Refusal> {
-        let Some((user, bytes)) = state.growth_by(command) else { return Ok(()) };
-        let may_measure = self.measured_ms.is_none_or(|at_ms| now_ms >= at_ms + MEASURE_EVERY_MS);
-        if self.measured_ms.is_none() || (may_measure && self.check(user, bytes).is_err()) {
+        let (account, bytes) = match (state.growth_by(command), state.growth_of_nodes_by(command)) {
+            (Some((user, bytes)), _) => (Account::User(user.clone()), bytes),
+            (None, 0) => return Ok(()),
+            (None, bytes) => (Account::Nodes, bytes),
+        };
+        let age_ms = self.measured_ms.map_or(u64::MAX, |at_ms| now_ms.saturating_sub(at_ms));
+        if age_ms >= TRUSTED_FOR_MS
+            || (age_ms >= MEASURE_EVERY_MS && self.check(&account, bytes).is_err())
+        {
             self.measure(state);
             self.measured_ms = Some(now_ms);
         }
-        self.check(user, bytes)?;
+        self.check(&account, bytes)?;
         self.total_bytes += bytes;
-        for tally in [&mut self.by_user, &mut self.unapplied] {
-            *tally.entry(user.clone()).or_default() += bytes;
+        for tally in [&mut self.held, &mut self.unapplied] {
+            *tally.entry(account.clone()).or_default() += bytes;
         }
         Ok(())
     }
 
     /// A user may hold half of what the others leave, so some is always left for the next one.
-    fn check(&self, user: &Name, bytes: usize) -> Result<(), Refusal> {
-        let held = self.by_user.get(user).copied().unwrap_or(0);
-        let share = self.limit_bytes.saturating_sub(self.total_bytes - held) / 2;
+    fn check(&self, account: &Account, bytes: usize) -> Result<(), Refusal> {
+        let held_by = |account| self.held.get(account).copied().unwrap_or(0);
+        let held = held_by(account);
+        let others = match account {
+            Account::User(_) => self.total_bytes - held - held_by(&Account::Nodes),
+            Account::Nodes => 0,
+        };
+        let share = self.limit_bytes.saturating_sub(others) / 2;
         if held + bytes <= share {
             return Ok(());
         }
         let [wanted, share, limit] =
             [held + bytes, share, self.limit_bytes].map(|it| memory(it.div_ceil(1 << 20) as u64));
-        Err(Refusal::limit(format!(
-            "the asks and launch contexts of user {user} would take {wanted} of each replica's \
-             memory, which is over that user's share of {share}: half of what other users leave of \
-             {limit}"
-        )))
+        Err(Refusal::limit(match account {
+            Account::User(user) => format!(
+                "the asks and launch contexts of user {user} would take {wanted} of each replica's \
+                 memory, which is over that user's share of {share}: half of what other users leave \
+                 of {limit}"
+            ),
+            Account::Nodes => format!(
+                "the nodes and their attributes would take {wanted} of each replica's memory, which \
+                 is over their share of {share}"
+            ),
+        }))
     }
 
     fn measure(&mut self, state: &State) {
-        self.by_user.clone_from(&self.unapplied);
-        for (user, bytes) in state.footprints() {
-            *self.by_user.entry(user.clone()).or_default() += bytes;
+        self.held.clone_from(&self.unapplied);
+        let users = state.footprints().map(|(user, bytes)| (Account::User(user.clone()), bytes));
+        for (account, bytes) in users.chain([(Account::Nodes, state.footprint_of_nodes())]) {
+            *self.held.entry(account).or_default() += bytes;
         }
-        self.total_bytes = self.by_user.values().sum();
+        self.total_bytes = self.held.values().sum();
     }
 }

@@ -84,7 +84,12 @@ impl State {
     fn deliver(&mut self, id: AppId) {
         let Some(app) = self.live_app(id) else { return };
         let most = self.policy().bounds;
-        let fresh = app.attempt.mailbox.granted.iter().take(most.grants_per_delivery);
+        // Each grant becomes an exit, so those would pile up if grants always came faster.
+        let most_grants = match app.attempt.mailbox.exited.len() > most.exits_per_delivery {
+            true => most.exits_per_delivery,
+            false => most.grants_per_delivery,
+        };
+        let fresh = app.attempt.mailbox.granted.iter().take(most_grants);
         let mut granted = Vec::with_capacity(fresh.len());
         granted.extend(fresh.filter_map(|id| self.grant(*id, app.containers.get(id)?)));
 
@@ -100,8 +105,7 @@ impl State {
             node_updates: mailbox.last.node_updates.end..so_far,
             had_changes: false,
         };
-        mailbox.granted =
-            take(&mut mailbox.granted).into_iter().skip(most.grants_per_delivery).collect();
+        mailbox.granted = take(&mut mailbox.granted).into_iter().skip(most_grants).collect();
         mailbox.warnings_changed = false;
         mailbox.response_id = Mailbox::id_after(mailbox.response_id);
         if mailbox.response_id == 0 {

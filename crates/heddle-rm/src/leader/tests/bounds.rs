@@ -65,3 +65,18 @@ fn an_application_does_not_grow_with_the_nodes_that_it_has_outlived() {
     // A few counters take two bytes more once they pass 250.
     assert!(sizes[97] < sizes[0] + 16, "{sizes:?}");
 }
+
+#[test]
+fn an_am_that_is_behind_with_its_exits_gets_no_more_grants_than_exits() {
+    let (mut rig, mut policy) = (Rig::serving(NEWEST_LEVEL), Policy::current());
+    (policy.bounds.grants_per_delivery, policy.bounds.exits_per_delivery) = (3, 1);
+    rig.succeed(policy);
+    rig.add_node();
+    let attempt = rig.add_app("ann", None);
+    let poll = |response_id| Call::Allocate(Allocation::poll(attempt, response_id));
+    rig.allocate(ask_for(8, attempt, 0));
+    let granted = rig.allocate(poll(1)).granted;
+    rig.report_exits(1, granted.iter().map(|grant| grant.id));
+    let replies = [2, 3, 4].map(|response_id| rig.allocate(poll(response_id)));
+    assert_eq!(replies.map(|it| (it.granted.len(), it.exited.len())), [(1, 1), (1, 1), (3, 1)]);
+}

@@ -98,6 +98,29 @@ fn a_burst_of_large_submissions_stops_at_its_users_share_and_others_go_on() {
 }
 
 #[test]
+fn nodes_stop_at_a_share_of_their_own_and_a_known_one_may_always_return() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    let mut register = |host: usize, boot_id| {
+        let attributes = (0..64).map(|n| (format!("{n:0>255}").into(), "v".repeat(255).into()));
+        let spec = NodeSpec {
+            id: format!("n{host:03}:1").parse().unwrap(),
+            boot_id,
+            capacity: NamedResources::new(8_192, 8),
+            rack: "/r".into(),
+            attributes: attributes.collect(),
+            reported_label: Default::default(),
+            health_report: String::new(),
+        };
+        rig.settle(Request::RegisterNode(spec.into()))
+    };
+    let joined = (0..1_000).take_while(|host| register(*host, 1).is_ok()).count();
+    assert_eq!(joined, MEMORY_BYTES / 2 / 46_470);
+    assert!(format!("{:?}", register(joined, 1)).contains("share of 8 MB"));
+    assert_eq!(register(0, 2), Ok(()));
+    rig.add_app("ann", None);
+}
+
+#[test]
 fn asks_count_against_the_share_by_their_hosts_and_may_always_be_withdrawn() {
     let mut rig = Rig::serving(NEWEST_LEVEL);
     let attempt = rig.add_app("bob", None);
