@@ -115,6 +115,34 @@ async fn beans_follow_the_pairs_of_queue_and_label_that_are_in_use() {
 }
 
 #[tokio::test]
+async fn a_port_counts_its_connections_and_calls_but_not_unknown_methods() {
+    let site = Site::start("").await;
+    let reader = http(&site, 0, "ann");
+    let port = site.rpc_address(0, CLIENT).rsplit_once(':').unwrap().1.to_owned();
+    let bean =
+        async |kind: &str| beans(&reader, &format!("name={kind}ForPort{port}")).await.remove(0);
+    assert_eq!(bean("RpcActivity").await["ReceivedBytes"], 0);
+
+    let client = site.connect(0, CLIENT, user("ann")).await.unwrap();
+    for method in ["getClusterNodes", "getClusterNodes", "madeUp"] {
+        let answer: Result<(), _> = client.call(method, &()).await;
+        assert_eq!(answer.is_ok(), method != "madeUp");
+    }
+    let totals = bean("RpcActivity").await;
+    let names =
+        ["NumOpenConnections", "RpcProcessingTimeNumOps", "RpcCallSuccesses", "CallQueueLength"];
+    assert_eq!(names.map(|name| totals[name].clone()), [1, 3, 2, 0]);
+    assert!(totals["RpcProcessingTimeAvgTime"].as_f64() > Some(0.0), "{totals}");
+    let by_method = bean("RpcDetailedActivity").await;
+    assert_eq!(by_method["GetClusterNodesNumOps"], 2);
+    assert_eq!(by_method.get("MadeUpNumOps"), None);
+
+    drop(client);
+    let is_closed = async || (bean("RpcActivity").await["NumOpenConnections"] == 0).then_some(());
+    eventually("the connection to close", is_closed).await;
+}
+
+#[tokio::test]
 async fn only_an_administrator_sets_a_log_level_and_it_takes_effect() {
     let site = Site::start("yarn.admin.acl=admin").await;
     let (path, line) = ("/logLevel?log=heddle_ipc&level=debug", "an IPC connection ends");

@@ -6,7 +6,7 @@ use heddle_config::{FileError, HadoopSite, Topology, YarnAddresses};
 use heddle_core::request::Request;
 use heddle_core::yarn::{HostLists, NodeSize};
 use heddle_core::{AppId, AttemptId, Name, Refusal};
-use heddle_ipc::Exception;
+use heddle_ipc::{Activity, Exception};
 use heddle_rm::views::AppView;
 use heddle_rm::{Action, Actor, Service, Written};
 
@@ -26,6 +26,8 @@ pub struct Site {
     /// Who runs the replica, and is an administrator whatever the ACL says.
     pub(crate) owner: Name,
     pub(crate) replica: String,
+    /// One for each port.
+    pub(crate) activities: [Arc<Activity>; 4],
     web: String,
     proxy: String,
 }
@@ -40,6 +42,7 @@ impl Site {
             owner: owner.into(),
             replica: replica.into(),
             proxy: files.web_proxy.clone().unwrap_or_else(|| web.clone()),
+            activities: Default::default(),
             web,
             files,
         })

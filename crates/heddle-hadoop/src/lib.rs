@@ -12,6 +12,7 @@ mod encode;
 mod exception;
 mod ha;
 mod master;
+mod meters;
 mod ports;
 mod tokens;
 mod tracker;
@@ -26,6 +27,7 @@ use tokio::sync::watch;
 
 use crate::door::Door;
 pub use crate::door::Site;
+pub use crate::meters::Meter;
 use crate::ports::Port;
 
 /// What the REST API must say in the same way as the RPC protocols.

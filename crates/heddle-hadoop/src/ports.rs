@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_core::Name;
 use heddle_core::bounds::quote;
-use heddle_ipc::{Auth, Call, Exception, Handler, Identity};
+use heddle_ipc::{Activity, Auth, Call, Exception, Handler, Identity};
 use heddle_rm::{Actor, Channel};
 use prost::Message;
 
@@ -52,6 +52,10 @@ macro_rules! route {
 impl Handler for PortHandler {
     fn auth(&self) -> Auth {
         if self.port == Port::Scheduler { Auth::Token } else { Auth::Simple }
+    }
+
+    fn activity(&self) -> Arc<Activity> {
+        self.door.site.activity(self.port).clone()
     }
 
     async fn password(&self, identifier: Bytes) -> Answer<Bytes> {

@@ -40,12 +40,18 @@ pub(super) async fn try_everything(
             READ_CLUSTER,
             "info metrics scheduler nodes get-node-labels get-node-to-labels label-mappings",
         ),
-        (READ_CLUSTER, "/cluster /cluster/nodes /cluster/scheduler"),
+        (
+            READ_CLUSTER,
+            "userinfo get-rm-node-labels /jmx /cluster /cluster/nodes /cluster/scheduler",
+        ),
+        (READ_CONFIGURATION, "scheduler-conf scheduler-conf/version /conf /logLevel"),
         (READ_CONFIGURATION, "/cluster/configuration"),
-        (LIST, "apps appstatistics /cluster/apps"),
+        (ADMINISTER, "/logLevel?log=heddle_ipc&level=info"),
+        (LIST, "apps appstatistics scheduler/activities /cluster/apps"),
+        (SUMMARY, "apps/APP/timeouts apps/APP/timeouts/LIFETIME"),
         (SUMMARY, "apps/APP apps/APP/state apps/APP/queue apps/APP/priority"),
         (DETAILS, "apps/APP/appattempts apps/APP/appattempts/ATTEMPT /cluster/app/APP"),
-        (DETAILS, "apps/APP/appattempts/ATTEMPT/containers"),
+        (DETAILS, "apps/APP/appattempts/ATTEMPT/containers scheduler/app-activities/APP"),
     ];
     for (row, paths) in reads {
         for path in paths.split(' ') {
@@ -60,7 +66,11 @@ pub(super) async fn try_everything(
         None => json!(target.unused),
     };
     let submission = json!({"application-id": id, "unmanaged-AM": true});
+    let timeout = json!({"type": "LIFETIME", "expiryTime": "2099-01-01T00:00:00.000+0000"});
     let writes = [
+        (ADMINISTER, "PUT", "scheduler-conf".into(), json!({})),
+        (ADMINISTER, "POST", "scheduler-conf/validate".into(), json!({})),
+        (CHANGE, "PUT", format!("apps/{app}/timeout"), json!({"timeout": timeout})),
         (ADMINISTER, "POST", "add-node-labels".into(), json!({"nodeLabelInfo": [{"name": label}]})),
         (ADMINISTER, "POST", "replace-node-to-labels".into(), json!({"nodeToLabels": []})),
         (ADMINISTER, "POST", format!("remove-node-labels?labels={label}"), json!({})),

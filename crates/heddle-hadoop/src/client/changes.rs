@@ -112,8 +112,5 @@ fn deadline(
 ) -> Result<u64, Refusal> {
     let timeout = request.application_timeouts.last();
     let text = timeout.ok_or_else(|| Refusal::invalid("the request has no timeout"))?.expire_time();
-    match times::read(text)? {
-        ends_ms if ends_ms > now_ms => Ok(ends_ms),
-        _ => Err(Refusal::invalid(format!("{text} has already passed"))),
-    }
+    times::deadline(text, now_ms)
 }

@@ -14,7 +14,7 @@ pub fn deadline(text: &str, now_ms: u64) -> Result<u64, Refusal> {
     }
 }
 
-pub(super) fn read(text: &str) -> Result<u64, Refusal> {
+fn read(text: &str) -> Result<u64, Refusal> {
     let time = DateTime::parse_from_str(text, FORMAT).ok();
     time.and_then(|time| time.timestamp_millis().try_into().ok()).ok_or_else(|| {
         Refusal::invalid(format!("{} is not a time like 2030-01-31T23:59:00.000+0000", quote(text)))

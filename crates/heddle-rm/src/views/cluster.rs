@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use heddle_core::model::{AppState, Departure, Node, NodeState};
+use heddle_core::model::{Departure, Node, NodeState};
 use heddle_core::{AppCounts, Name, Partition, QueueFigures, Resources};
 use heddle_raft::MemberStatus;
 
@@ -90,14 +90,6 @@ pub struct ClusterView {
     pub workload: Workload,
 }
 
-/// The ended applications that are still remembered, by how they ended.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct EndedApps {
-    pub finished: u64,
-    pub failed: u64,
-    pub killed: u64,
-}
-
 /// What anyone may read. It names labels and queues, but no user, application or node.
 #[derive(Clone, Debug)]
 pub struct MetricsView {
@@ -151,27 +143,6 @@ impl Service {
         })
         .await;
         Ok(counts)
-    }
-
-    pub async fn ended_apps(
-        &self,
-        actor: &Actor,
-        freshness: Freshness,
-    ) -> Result<EndedApps, Error> {
-        self.view(actor, Action::ReadCluster, freshness, |_, _| Ok(())).await?;
-        let (mut ended, mut after) = (EndedApps::default(), None);
-        self.in_steps(|state| {
-            let Some(app) = state.finished_apps_after(after).next() else {
-                return ControlFlow::Break(());
-            };
-            after = Some(app.id);
-            ended.finished += u64::from(app.state() == AppState::Finished);
-            ended.failed += u64::from(app.state() == AppState::Failed);
-            ended.killed += u64::from(app.state() == AppState::Killed);
-            ControlFlow::Continue(())
-        })
-        .await;
-        Ok(ended)
     }
 
     pub async fn cluster(&self, actor: &Actor, freshness: Freshness) -> Result<ClusterView, Error> {

@@ -1,14 +1,14 @@
 //! What each queue holds and wants in each partition, counted in containers, and how long its
 //! applications have run. Only the pairs of queue and partition that are in use take any room.
 
-use std::collections::{HashMap, HashSet};
-use std::iter::successors;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use heddle_core::model::App;
 use heddle_core::{Name, Partition, State};
 
 use super::ContainerCounts;
+use super::workload::lineage;
 use crate::{Action, Actor, Error, Freshness, Service};
 
 const CONTAINERS_IN_A_STEP: usize = 1000;
@@ -21,8 +21,6 @@ pub struct QueueLoad {
     pub containers: HashMap<Partition, ContainerCounts>,
     /// The applications that want more containers.
     pub asking_apps: u64,
-    /// The users of those applications. A parent has none.
-    pub asking_users: HashSet<Name>,
     /// The applications that have their AM's container, by how many of the given ages they have reached.
     pub running_by_age: HashMap<usize, u64>,
 }
@@ -58,7 +56,7 @@ impl Service {
                 for node in step.filter_map(|key| state.node(key)) {
                     containers.entry(node.partition()).or_default().allocated += 1;
                 }
-                lineage(&queue).for_each(|it| loads.entry(it.into()).or_default().add(&containers));
+                lineage(&queue).for_each(|it| loads.entry(it).or_default().add(&containers));
                 return ControlFlow::Continue(());
             }
             let Some(id) = ids.pop() else { return ControlFlow::Break(()) };
@@ -67,15 +65,13 @@ impl Service {
             unplaced.extend(app.containers.values().map(|container| container.node));
             let containers = wanted_by(state, app);
             let is_asking = app.attempt.waiting().next().is_some();
-            let age_ms = now_ms.saturating_sub(app.attempt.record.started_ms);
+            let age_ms =
+                now_ms.saturating_sub(app.launched_ms.unwrap_or(app.attempt.record.started_ms));
             let age = (!app.awaits_master()).then(|| ages_ms.partition_point(|it| *it <= age_ms));
             for path in lineage(&app.queue) {
-                let load = loads.entry(path.into()).or_default();
+                let load = loads.entry(path).or_default();
                 load.add(&containers);
                 load.asking_apps += u64::from(is_asking);
-                if is_asking && path == app.queue {
-                    load.asking_users.insert(app.user().clone());
-                }
                 if let Some(age) = age {
                     *load.running_by_age.entry(age).or_default() += 1;
                 }
@@ -85,10 +81,6 @@ impl Service {
         .await;
         Ok(loads)
     }
-}
-
-fn lineage(path: &str) -> impl Iterator<Item = &str> {
-    successors(Some(path), |path| Some(path.rsplit_once('.')?.0))
 }
 
 /// The containers for which an application waits, and those among them that have a reservation.

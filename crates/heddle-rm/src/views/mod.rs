@@ -30,8 +30,7 @@ pub use self::attempts::{
     AppReport, AttemptState, AttemptView, CauseView, ExplainedAsk, Headroom, PartitionHeadroom,
 };
 pub use self::cluster::{
-    ClusterInfo, ClusterView, EndedApps, Figures, MetricsView, NODE_STATES, NodeCounts,
-    QueueMetrics,
+    ClusterInfo, ClusterView, Figures, MetricsView, NODE_STATES, NodeCounts, QueueMetrics,
 };
 pub use self::containers::{ContainerFilter, ContainerState, ContainerView, Placement};
 pub use self::labels::{PartitionView, PartitionsView};

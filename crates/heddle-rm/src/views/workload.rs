@@ -119,7 +119,7 @@ impl Workloads {
 }
 
 /// A queue's path, and those of the queues above it.
-fn lineage(path: &str) -> impl Iterator<Item = Name> {
+pub(super) fn lineage(path: &str) -> impl Iterator<Item = Name> {
     successors(Some(path), |path| Some(path.rsplit_once('.')?.0)).map(Name::from)
 }
 

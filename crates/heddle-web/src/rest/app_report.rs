@@ -68,6 +68,7 @@ fn course(app: &AppView, details: &AppDetails) -> Value {
     let with_pages = master.filter(|it| it.address.has_pages());
     json!({
         "startedTime": app.submitted_ms,
+        "launchTime": app.launched_ms.unwrap_or(0),
         "finishedTime": app.ended_ms.unwrap_or(0),
         "elapsedTime": app.ended_ms.unwrap_or(app.now_ms).saturating_sub(app.submitted_ms),
         "amContainerLogs": with_pages.map(|it| it.address.logs_url(it.container, &app.user)),

@@ -5,7 +5,7 @@ use heddle_core::model::{Departure, NodeState};
 use heddle_hadoop::shared::HADOOP_VERSION;
 use heddle_rm::Action;
 use heddle_rm::Freshness::{Linearizable, Stale};
-use heddle_rm::views::{EndedApps, Figures};
+use heddle_rm::views::Figures;
 use serde_json::{Value, json};
 
 use super::output::{object, resources};
@@ -40,21 +40,26 @@ pub(super) async fn user(State(door): At, Authenticated(actor): Authenticated) -
 
 pub(super) async fn metrics(State(door): At, Authenticated(actor): Authenticated) -> Answer {
     let cluster = door.service.cluster(&actor, Linearizable).await?;
-    let EndedApps { finished, failed, killed } = door.service.ended_apps(&actor, Stale).await?;
+    let utilised = door.service.utilised(&actor).await?;
     let (all, types) = (&cluster.figures, &cluster.partitions.resource_types);
     let workload = cluster.workload;
     let apps = json!({
-        "appsSubmitted": workload.unfinished() + finished + failed + killed,
-        "appsCompleted": finished,
+        "appsSubmitted": workload.counters.apps_submitted,
+        "appsCompleted": workload.counters.apps_completed,
         "appsPending": workload.awaiting_master,
         "appsRunning": workload.unfinished() - workload.awaiting_master,
-        "appsFailed": failed,
-        "appsKilled": killed,
+        "appsFailed": workload.counters.apps_failed,
+        "appsKilled": workload.counters.apps_killed,
     });
     let partitions = cluster.figures_by_partition.iter().map(|(partition, figures)| {
         object([json!({"partitionName": partition.as_str()}), totals(figures)])
     });
+    let percent = |part: u64, whole: u64| part.saturating_mul(100).checked_div(whole).unwrap_or(0);
     let across = json!({
+        "utilizedMB": utilised.memory_mb(),
+        "utilizedVirtualCores": utilised.vcores(),
+        "utilizedMBPercent": percent(utilised.memory_mb(), all.total.memory_mb()),
+        "utilizedVirtualCoresPercent": percent(utilised.vcores(), all.total.vcores()),
         "totalUsedResourcesAcrossPartition": resources(types, all.allocated + all.reserved),
         "totalClusterResourcesAcrossPartition": resources(types, all.total),
         "totalReservedResourcesAcrossPartition": resources(types, all.reserved),

@@ -59,6 +59,7 @@ pub(crate) fn routes() -> Routes {
         ("/scheduler-conf/format", "", get(scheduler_conf::format)),
         ("/nodes", "", get(nodes::list)),
         ("/nodes/{node}", "", get(nodes::one)),
+        ("/nodes/{node}/resource", "", post(nodes::resize)),
         ("/appstatistics", "", get(apps::statistics)),
         ("/apps", "", get(apps::list).post(app_changes::submit)),
         ("/apps/new-application", "NewApplication", post(app_changes::new_application)),

@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Path, State};
-use heddle_core::{NodeTarget, Refusal};
-use heddle_hadoop::shared::OWN_ATTRIBUTE;
-use heddle_rm::views::{NODE_STATES, NodeFilter, NodeView, Page};
+use heddle_core::format::Since;
+use heddle_core::request::Request;
+use heddle_core::{NodeId, NodeTarget, Refusal};
+use heddle_hadoop::shared::{self, OWN_ATTRIBUTE};
+use heddle_rm::views::{NODE_STATES, NodeFilter, NodeView, Page, VitalsView};
 use heddle_rm::{Actor, Freshness};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::input::{self, Loose};
 use super::lists::{Shape, joined};
 use super::output::{object, resources};
+use super::submission::Size;
 use super::{Answer, At, Json, words};
 use crate::access::Authenticated;
 use crate::door::Door;
@@ -31,8 +36,9 @@ pub(super) async fn list(
     let chosen = words::chosen(&params.list("states"), &words::NODE_STATES)?;
     let states = NODE_STATES.into_iter().filter(|it| chosen.contains(&node_state(*it)));
     let filter = NodeFilter { states: Some(states.collect()), ..NodeFilter::default() };
-    send(door, actor, place, filter, Shape::Natural { plural: "nodes", singular: "node" }, report)
-        .await
+    let vitals = door.service.vitals(&actor).await?;
+    let shape = Shape::Natural { plural: "nodes", singular: "node" };
+    send(door, actor, place, filter, shape, move |node| report(node, &vitals)).await
 }
 
 /// Sends the nodes that pass `filter`, reading each page only when the client has the one before.
@@ -69,7 +75,33 @@ pub(super) async fn one(
     Path(id): Path<String>,
 ) -> Answer {
     let node = find(&door, &actor, NodeTarget::Node(id.parse()?)).await?;
-    Ok(json!({"node": report(node)}).into())
+    Ok(json!({"node": report(node, &door.service.vitals(&actor).await?)}).into())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct NewSize {
+    resource: Size,
+    /// The milliseconds after which containers that no longer fit are killed. A negative one is for
+    /// ever, and as in stock none is zero.
+    #[serde(default)]
+    over_commit_timeout: Loose<i32>,
+}
+
+pub(super) async fn resize(
+    State(door): At,
+    Authenticated(actor): Authenticated,
+    Path(id): Path<String>,
+    input::Body(body): input::Body<NewSize>,
+) -> Answer {
+    let (id, size) =
+        (id.parse::<NodeId>()?, shared::resources(&Some(body.resource.into_message()))?);
+    let timeout_ms = Since(body.over_commit_timeout.0.try_into().ok());
+    door.service
+        .write(&actor, Request::ResizeNodes(vec![(id.clone(), size, timeout_ms)]), "")
+        .await?;
+    let node = find(&door, &actor, NodeTarget::Node(id)).await?;
+    Ok(json!({"resourceInfo": resources(&node.resource_types, node.total)}).into())
 }
 
 /// The node at `target`, or one of those on a host.
@@ -80,7 +112,8 @@ pub(super) async fn find(door: &Door, actor: &Actor, target: NodeTarget) -> Answ
     found.items.into_iter().next().ok_or_else(gone)
 }
 
-fn report(node: NodeView) -> Value {
+fn report(node: NodeView, vitals: &VitalsView) -> Value {
+    let vitals = vitals.of(&node);
     let (at, types, free) = (&node.address, &node.resource_types, node.free());
     let label = Some(node.partition()).filter(|label| !label.is_default());
     let attributes = node.attributes.iter().map(|(key, value)| {
@@ -93,12 +126,24 @@ fn report(node: NodeView) -> Value {
         "id": at.address(),
         "nodeHostName": at.host,
         "nodeHTTPAddress": if at.has_pages() { at.http_address() } else { String::new() },
+        "lastHealthUpdate": vitals.health_ms,
+        "version": node.version,
         "healthReport": node.health_report,
         "numContainers": node.containers,
         "usedMemoryMB": node.used.memory_mb(),
         "availMemoryMB": free.memory_mb(),
         "usedVirtualCores": node.used.vcores(),
         "availableVirtualCores": free.vcores(),
+        "memUtilization": vitals.memory_percent,
+        "cpuUtilization": vitals.cpu_percent,
+        "resourceUtilization": {
+            "nodePhysicalMemoryMB": vitals.node.physical_mb,
+            "nodeVirtualMemoryMB": vitals.node.virtual_mb,
+            "nodeCPUUsage": vitals.node.cores,
+            "aggregatedContainersPhysicalMemoryMB": vitals.containers.physical_mb,
+            "aggregatedContainersVirtualMemoryMB": vitals.containers.virtual_mb,
+            "containersCPUUsage": vitals.containers.cores,
+        },
         // Every container here is a guaranteed one, without tags.
         "numRunningOpportContainers": 0,
         "usedMemoryOpportGB": 0,

@@ -3,7 +3,7 @@
 use heddle_core::model::{Departure, NodeState};
 use heddle_rm::Actor;
 use heddle_rm::Freshness::Stale;
-use heddle_rm::views::{NodeFilter, NodeView, Page};
+use heddle_rm::views::{NodeFilter, NodeView, Page, VitalsView};
 use serde_json::{Value, json};
 
 use super::writer::{END_OF_BEAN, Writer, amounts};
@@ -35,6 +35,7 @@ pub(super) async fn totals(out: &mut Writer, door: &Door, actor: &Actor) -> Resu
     }
     let cluster = door.service.cluster(actor, Stale).await?;
     let (figures, types) = (&cluster.figures, &cluster.partitions.resource_types);
+    let utilised = door.service.utilised(actor).await?;
     let departed = |how| figures.nodes.in_state(NodeState::Departed(how));
     let nodes = json!({
         "tag.ClusterMetrics": "ResourceManager",
@@ -46,6 +47,8 @@ pub(super) async fn totals(out: &mut Writer, door: &Door, actor: &Actor) -> Resu
         "NumShutdownNMs": departed(Departure::Shutdown),
         // Stock's state for a node that is out of step, which none can be here.
         "NumRebootedNMs": 0,
+        "UtilizedMB": utilised.memory_mb(),
+        "UtilizedVirtualCores": utilised.vcores(),
     });
     let names = ["CapabilityMB", "CapabilityVirtualCores", "Capability"];
     let attributes = || object([nodes, amounts(types, names, figures.total)]);
@@ -61,6 +64,7 @@ pub(super) async fn nodes(out: &mut Writer, door: &Door, actor: &Actor) -> Resul
     if out.query.attribute.as_ref().is_some_and(|wanted| wanted != LIVE_NODES) {
         return out.bean("RMNMInfo", &kind, json!({})).await;
     }
+    let vitals = door.service.vitals(actor).await?;
     out.begin("RMNMInfo", &kind);
     out.sink.push(&format!(",\n    \"{LIVE_NODES}\" : \"["));
     let states = vec![NodeState::Running, NodeState::Unhealthy, NodeState::Decommissioning];
@@ -70,7 +74,8 @@ pub(super) async fn nodes(out: &mut Writer, door: &Door, actor: &Actor) -> Resul
         let page = Page { after, ..Page::first(PAGE) };
         let page = door.service.nodes(actor, Stale, &filter, page).await?;
         let texts = page.items.into_iter().map(|it| {
-            let quoted = json!(format!("{}{}", std::mem::replace(&mut comma, ","), node(it)));
+            let quoted =
+                json!(format!("{}{}", std::mem::replace(&mut comma, ","), node(&it, &vitals)));
             let quoted = quoted.to_string();
             quoted[1..quoted.len() - 1].to_owned()
         });
@@ -83,7 +88,7 @@ pub(super) async fn nodes(out: &mut Writer, door: &Door, actor: &Actor) -> Resul
     }
 }
 
-fn node(node: NodeView) -> Value {
+fn node(node: &NodeView, vitals: &VitalsView) -> Value {
     let at = &node.address;
     object([json!({
         "HostName": at.host,
@@ -91,7 +96,9 @@ fn node(node: NodeView) -> Value {
         "State": node_state(node.state),
         "NodeId": at.address(),
         "NodeHTTPAddress": if at.has_pages() { at.http_address() } else { String::new() },
+        "LastHealthUpdate": vitals.of(node).health_ms,
         "HealthReport": node.health_report,
+        "NodeManagerVersion": node.version,
         "NumContainers": node.containers,
         "UsedMemoryMB": node.used.memory_mb(),
         "AvailableMemoryMB": node.free().memory_mb(),

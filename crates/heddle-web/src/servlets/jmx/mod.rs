@@ -4,6 +4,7 @@
 mod cluster;
 mod pattern;
 mod queues;
+mod rpc;
 mod writer;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub(super) async fn beans(
     let body = place.stream(|sink| async move {
         let mut out = Writer::new(query, sink);
         cluster::replica(&mut out, &door).await?;
+        rpc::ports(&mut out, &door).await?;
         // The figures of a replica that is cut off would pass for current ones.
         if door.service.is_ready() {
             cluster::totals(&mut out, &door, &actor).await?;

@@ -73,12 +73,16 @@ impl Report<'_> {
     }
 
     fn apps(self) -> Value {
-        let workload = &self.queue.workload;
+        let (workload, counters) = (&self.queue.workload, self.queue.workload.counters);
         json!({
             "AppsPending": workload.awaiting_master,
             "AppsRunning": workload.unfinished() - workload.awaiting_master,
             "ActiveApplications": self.load.asking_apps,
-            "ActiveUsers": self.load.asking_users.len(),
+            "ActiveUsers": workload.active_users,
+            "AppsSubmitted": counters.apps_submitted,
+            "AppsCompleted": counters.apps_completed,
+            "AppsFailed": counters.apps_failed,
+            "AppsKilled": counters.apps_killed,
         })
     }
 
@@ -110,6 +114,7 @@ impl Report<'_> {
     /// What is available to a queue is the part of its guarantee that it does not use.
     fn holdings(self, within: &QueuePartition) -> Value {
         let (due, usage) = (within.figures.entitlement, within.figures.usage);
+        let counters = within.counters;
         let containers = self.load.containers.get(&within.partition).copied().unwrap_or_default();
         object([
             self.amounts("Allocated", "AllocatedResource", usage.used - within.reserved),
@@ -120,6 +125,12 @@ impl Report<'_> {
                 "AllocatedContainers": containers.allocated,
                 "PendingContainers": containers.pending,
                 "ReservedContainers": containers.reserved,
+                "AggregateContainersAllocated": counters.containers_allocated,
+                "AggregateContainersReleased": counters.containers_released,
+                "AggregateContainersPreempted": counters.containers_preempted,
+                "AggregateNodeLocalContainersAllocated": counters.node_local,
+                "AggregateRackLocalContainersAllocated": counters.rack_local,
+                "AggregateOffSwitchContainersAllocated": counters.off_switch,
             }),
         ])
     }
