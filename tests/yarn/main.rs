@@ -12,6 +12,7 @@ mod listings;
 mod matrix;
 mod nodes;
 mod proxy;
+mod refreshes;
 mod refusals;
 mod sizes;
 mod statistics;

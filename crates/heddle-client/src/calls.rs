@@ -86,6 +86,8 @@ calls! { OperationsClient:
     pub fn transfer_leader = transfer_leader(ReplicaRequest) -> Operated, fills request_id;
     /// Lets the cluster write a newer format. This cannot be undone.
     pub fn raise_level = raise_level(RaiseLevelRequest) -> Operated, fills request_id;
+    /// How the answering replica's Hadoop folder stands to the configuration in force.
+    pub fn compare_files = compare_files(CompareFilesRequest) -> CompareFilesResponse;
     /// The latest administrative changes.
     pub fn get_audit_trail = get_audit_trail(GetAuditTrailRequest) -> GetAuditTrailResponse;
 }

@@ -14,11 +14,12 @@ mod spelling;
 mod units;
 mod xml;
 
-pub use check::{GROUP_KEYS, Live, PROXY_PREFIXES, Report, check, default_queues, parse_acl};
+pub use check::{Live, Report, check, default_queues, parse_acl};
 pub use cluster::{ClusterFile, Initial, RaftTuning, Replica};
 pub use file::FileError;
 pub use finding::Finding;
 pub use label::parse_label;
+pub use site::Refresh;
 pub use site::{
     Admission, HadoopSite, LABELS_FILE, NameRules, Preflight, Published, PublishedProperty,
     Topology, WebSettings, YarnAddresses,

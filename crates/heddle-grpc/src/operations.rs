@@ -11,6 +11,7 @@ use crate::access::open;
 use crate::door::{Door, Reply, freshness, served};
 
 const CHUNK_BYTES: usize = 1 << 20;
+const DIFFERING_KEYS: usize = 100;
 
 impl Door {
     async fn operate(
@@ -32,6 +33,23 @@ impl Door {
 
 #[tonic::async_trait]
 impl Operations for Door {
+    async fn compare_files(
+        &self,
+        request: Request<pb::CompareFilesRequest>,
+    ) -> Reply<pb::CompareFilesResponse> {
+        self.answer(async {
+            let files = self.service.compare_files(&open(request).0).await?;
+            Ok(pb::CompareFilesResponse {
+                differing_count: files.differing_keys.len() as u32,
+                differing_keys: files.differing_keys.into_iter().take(DIFFERING_KEYS).collect(),
+                host_lists_differ: files.host_lists_differ,
+                error: files.error.unwrap_or_default(),
+                overridden_keys: files.overridden_keys,
+            })
+        })
+        .await
+    }
+
     async fn list_replicas(
         &self,
         request: Request<pb::ListReplicasRequest>,

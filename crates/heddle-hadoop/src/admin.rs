@@ -1,12 +1,12 @@
 //! `yarn rmadmin`: labels, queues and nodes.
 
-use heddle_config::{FileError, HadoopSite};
-use heddle_core::format::{Needs, Since};
+use heddle_config::Refresh;
+use heddle_core::format::Since;
 use heddle_core::model::NodeState;
 use heddle_core::request::Request;
 use heddle_core::{Label, Partition, Refusal};
 use heddle_rm::views::NodeFilter;
-use heddle_rm::{Actor, ConfigChange};
+use heddle_rm::{Actor, Removal};
 use heddle_yarn_proto as pb;
 
 use crate::door::{Answer, Door};
@@ -76,13 +76,9 @@ impl Door {
     }
 
     pub(crate) async fn refresh_node_sizes(&self, actor: &Actor, _: ()) -> Answer<()> {
-        self.require_admin(actor).await?;
-        let sizes = self.reread(HadoopSite::node_sizes).await?;
-        self.administer(actor, Ok(Request::SetNodeSizes { sizes, first: false, needs: Needs }))
-            .await
+        self.service.refresh_node_sizes(actor).await.map_err(exception::from_error)
     }
 
-    /// Applies the files of the replica that was asked.
     pub(crate) async fn refresh_queues(&self, actor: &Actor, _: ()) -> Answer<()> {
         self.require_admin(actor).await?;
         if self.site.files.web.has_mutable_queues {
@@ -91,12 +87,11 @@ impl Door {
                  changes: use `yarn schedulerconf`, whose -format does that on purpose",
             ));
         }
-        self.configure(actor, ConfigChange::Files(self.reread(HadoopSite::source).await?)).await
+        self.refresh(actor, Refresh::Everything).await
     }
 
-    pub(crate) async fn configure(&self, actor: &Actor, change: ConfigChange) -> Answer<()> {
-        let report = self.service.configure(actor, change, false, "").await;
-        let report = report.map_err(exception::from_error)?;
+    pub(crate) async fn refresh(&self, actor: &Actor, refresh: Refresh) -> Answer<()> {
+        let report = self.service.refresh(actor, refresh).await.map_err(exception::from_error)?;
         report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if report.errors.is_empty() {
             return Ok(());
@@ -110,13 +105,16 @@ impl Door {
         actor: &Actor,
         request: pb::RefreshNodesRequestProto,
     ) -> Answer<()> {
-        self.require_admin(actor).await?;
-        let is_graceful = request.decommission_type() == pb::DecommissionTypeProto::Graceful;
         // A negative timeout is for ever.
         let in_ms = |seconds: i32| u64::try_from(seconds).map_or(u64::MAX, |it| it * 1000);
-        let graceful = is_graceful.then(|| request.decommission_timeout.map(in_ms));
-        let lists = self.reread(move |files| files.host_lists(graceful)).await?;
-        self.administer(actor, Ok(Request::SetHostLists { lists, first: false })).await
+        let removal = match request.decommission_type() {
+            pb::DecommissionTypeProto::Normal => Removal::AtOnce,
+            pb::DecommissionTypeProto::Graceful => {
+                Removal::Graceful { timeout_ms: request.decommission_timeout.map(in_ms) }
+            }
+            pb::DecommissionTypeProto::Forceful => Removal::EndDrains,
+        };
+        self.service.refresh_nodes(actor, removal).await.map_err(exception::from_error)
     }
 
     pub(crate) async fn draining_nodes(
@@ -137,15 +135,6 @@ impl Door {
         request: Result<Request, Refusal>,
     ) -> Answer<()> {
         self.write(actor, request.map_err(exception::from)?).await.map(drop)
-    }
-
-    pub(crate) async fn reread<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&HadoopSite) -> Result<T, FileError> + Send + 'static,
-    ) -> Answer<T> {
-        let site = self.site.clone();
-        let read = tokio::task::spawn_blocking(move || read(&site.files)).await;
-        read.expect("reading files does not panic").map_err(|error| Class::Yarn.with(error))
     }
 }
 

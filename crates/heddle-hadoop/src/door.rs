@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use heddle_config::{FileError, HadoopSite, Topology, YarnAddresses};
 use heddle_core::request::Request;
-use heddle_core::yarn::{HostLists, NodeSize};
+use heddle_core::yarn::NodeSize;
 use heddle_core::{AppId, AttemptId, Name, Refusal};
 use heddle_ipc::{Activity, Exception};
 use heddle_rm::views::AppView;
@@ -19,9 +19,7 @@ pub(crate) type Answer<T> = Result<T, Exception>;
 pub struct Site {
     pub(crate) files: HadoopSite,
     pub(crate) topology: Topology,
-    /// The include and exclude files as they were at the start. They count only for a cluster that has had none yet.
-    pub(crate) host_lists: HostLists,
-    /// `dynamic-resources.xml` as it was at the start, which counts in the same way.
+    /// `dynamic-resources.xml` as it was at the start. It counts only for a cluster that has had none yet.
     pub(crate) node_sizes: Vec<NodeSize>,
     /// Who runs the replica, and is an administrator whatever the ACL says.
     pub(crate) owner: Name,
@@ -37,7 +35,6 @@ impl Site {
         let web = files.addresses(replica).web.clone();
         Ok(Self {
             topology: files.topology(),
-            host_lists: files.first_host_lists()?.0,
             node_sizes: files.node_sizes()?,
             owner: owner.into(),
             replica: replica.into(),

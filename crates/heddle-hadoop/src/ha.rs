@@ -10,22 +10,8 @@ use crate::exception::SERVICE_FAILED;
 const OUT_OF_TOUCH: &str = "this replica is out of touch with any leader that has a quorum";
 
 impl Site {
-    /// `yarn logs -am`, like many a script, gives up unless one of the replicas that it knows is
-    /// active. So while another leads, the first of them that is in touch stands in.
     pub async fn is_active(&self, service: &Service) -> bool {
-        let is_extra = |id: &String| self.files.extra_ids.contains(id);
-        let leader = service.raft_status().borrow().leader.clone();
-        match leader.filter(|_| service.is_ready()) {
-            Some(leader) if is_extra(&leader.name) => {
-                service.roster(&Actor::REPLICA).await.is_ok_and(|roster| {
-                    let mut replicas = roster.replicas.iter().map(|(replica, _)| replica);
-                    let first = replicas.find(|it| it.is_in_touch && !is_extra(&it.member.name));
-                    first.is_some_and(|first| first.member.name == self.replica)
-                })
-            }
-            Some(leader) => leader.name == self.replica,
-            None => false,
-        }
+        service.active_replica().await.is_some_and(|active| active.name == self.replica)
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::net::IpAddr;
 
-use heddle_config::{GROUP_KEYS, PROXY_PREFIXES};
+use heddle_config::Refresh;
 use heddle_core::bounds::quote;
 use heddle_core::request::Request;
 use heddle_core::{Name, Refusal, RefusalKind};
 use heddle_ipc::Exception;
-use heddle_rm::{Actor, ConfigChange, Error, Freshness, Service};
+use heddle_rm::{Actor, Error, Service};
 use heddle_yarn_proto as pb;
 use ipnet::IpNet;
 
@@ -42,19 +42,19 @@ impl Door {
     }
 
     pub(crate) async fn refresh_proxies(&self, actor: &Actor, _: ()) -> Answer<()> {
-        self.refresh(actor, |key| PROXY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))).await
+        self.refresh(actor, Refresh::Proxies).await
     }
 
     pub(crate) async fn refresh_admin_acl(&self, actor: &Actor, _: ()) -> Answer<()> {
-        self.refresh(actor, |key| key == "yarn.admin.acl").await
+        self.refresh(actor, Refresh::AdminAcl).await
     }
 
     pub(crate) async fn refresh_max_priority(&self, actor: &Actor, _: ()) -> Answer<()> {
-        self.refresh(actor, |key| key == "yarn.cluster.max-application-priority").await
+        self.refresh(actor, Refresh::MaxPriority).await
     }
 
     pub(crate) async fn refresh_groups(&self, actor: &Actor, _: ()) -> Answer<()> {
-        self.refresh(actor, |key| GROUP_KEYS.contains(&key)).await?;
+        self.refresh(actor, Refresh::Groups).await?;
         self.administer(actor, Ok(Request::ForgetGroups)).await
     }
 
@@ -68,17 +68,6 @@ impl Door {
         Ok(pb::GetGroupsForUserResponseProto {
             groups: groups.into_iter().map(Into::into).collect(),
         })
-    }
-
-    /// Takes some keys from the files of the replica that was asked, and leaves all others as they are.
-    async fn refresh(&self, actor: &Actor, is_wanted: fn(&str) -> bool) -> Answer<()> {
-        self.require_admin(actor).await?;
-        let set = self.reread(move |files| files.settings(is_wanted)).await?;
-        let in_force = self.service.config_version(actor, Freshness::Linearizable, None).await;
-        let (_, in_force) = in_force.map_err(exception::from_error)?;
-        let keys = in_force.source.settings.keys();
-        let unset = keys.filter(|key| is_wanted(key) && !set.contains_key(*key)).cloned().collect();
-        self.configure(actor, ConfigChange::Settings { set, unset }).await
     }
 }
 

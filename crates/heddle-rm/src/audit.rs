@@ -52,7 +52,10 @@ impl Note {
                 };
                 list(verb, &edit.hosts, |(host, attributes)| format!("{host} {attributes:?}"))
             }
-            Request::SetHostLists { .. } => "applied the include and exclude files".into(),
+            Request::SetHostLists { lists, .. } => match lists.read_by.as_str() {
+                "" => "applied the include and exclude files".into(),
+                replica => format!("applied the include and exclude files of {replica}"),
+            },
             Request::Revoke(it, _) => format!("revoked certificates of {}", it.holder),
             Request::ForgetGroups => "had users' groups looked up afresh".into(),
             _ => "made a change".into(),

@@ -18,6 +18,7 @@ use heddle_core::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::files::{Contents, Wanted};
 use crate::{ConfigChange, ConfigReport, Error, Roster, Written};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,6 +55,8 @@ pub(crate) enum Call {
     Roster,
     /// Asks for what the leader has heard in heartbeats, and kept out of the log.
     Vitals(Needs<3>),
+    /// Goes to the active replica, which need not lead.
+    ReadFiles(Needs<3>, Wanted),
 }
 
 impl Call {
@@ -92,6 +95,7 @@ pub(crate) enum Reply {
     Operated(()),
     Roster(Roster),
     Vitals(Vec<(NodeKey, Vitals)>, Needs<3>),
+    Files(Needs<3>, Contents),
 }
 
 /// A call, and how long the leader may hold it for news.

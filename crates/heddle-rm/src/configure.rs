@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use heddle_config::{Finding, Live, Report};
-use heddle_core::config::{Config, Properties, Source};
+use heddle_config::{Finding, Live, Refresh, Report};
+use heddle_core::config::{Config, Properties, Source, Workers};
 use heddle_core::format::Needs;
-use heddle_core::{ConfigVersion, Partition, QueueChange, Refusal, State};
+use heddle_core::{ConfigVersion, Name, Partition, QueueChange, Refusal, State};
 use serde::{Deserialize, Serialize};
 
 use crate::QueueEdit;
@@ -25,6 +25,13 @@ pub enum ConfigChange {
     /// Replaces the settings and the queue file together.
     Files(Source),
     EditQueues(Needs<3>, QueueEdit),
+    /// Takes what `refresh` names from the `files` of `replica`.
+    Refresh {
+        needs: Needs<3>,
+        refresh: Refresh,
+        replica: Name,
+        files: Source,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,11 +62,17 @@ impl ConfigChange {
                     )));
                 }
                 for key in unset {
-                    if source.settings.remove(key).is_none() {
+                    if !source.settings.contains_key(key) {
                         return Err(Refusal::not_found(format!("{key} is not set")));
                     }
+                    source.override_setting(key, None);
                 }
-                source.settings.extend(set.clone());
+                set.iter()
+                    .for_each(|(key, value)| source.override_setting(key, Some(value.clone())));
+                // Only a Hadoop folder is ever read again.
+                if state.level() < 3 || state.settings().workers == Workers::Agents {
+                    source.overridden.clear();
+                }
                 match Vec::from_iter(set.keys().chain(unset))[..] {
                     [key] => format!("{key} changed"),
                     ref keys => format!("{} settings changed", keys.len()),
@@ -68,6 +81,19 @@ impl ConfigChange {
             Self::Restore { version } => {
                 source = kept_version(state, *version)?.source.clone();
                 format!("version {version} restored")
+            }
+            Self::Refresh { refresh, replica, files, .. } => {
+                let by_hand = source.overridden.clone();
+                source = refresh.apply(&source, files);
+                let replaced = by_hand.keys().filter(|key| !source.overridden.contains_key(*key));
+                match Vec::from_iter(replaced)[..] {
+                    [] => format!("{replica}'s files reread"),
+                    [key] => format!("{replica}'s files reread, in place of the {key} set by hand"),
+                    ref keys => format!(
+                        "{replica}'s files reread, in place of {} settings made by hand",
+                        keys.len()
+                    ),
+                }
             }
             Self::Files(files) => {
                 source.clone_from(files);

@@ -11,6 +11,7 @@ mod clocks;
 mod configure;
 mod digests;
 mod error;
+mod files;
 #[cfg(test)]
 mod formats;
 mod forwarder;
@@ -39,6 +40,7 @@ pub use backup::{Backup, BackupError, Origin};
 pub use configure::{ConfigChange, ConfigReport};
 pub use digests::Agreement;
 pub use error::Error;
+pub use files::{FileComparison, Removal, address_of};
 pub use heddle_raft::runtime::wall_ms;
 pub use operations::Roster;
 pub use queue_edit::QueueEdit;

@@ -11,6 +11,7 @@ use heddle_raft::{ForwardHandler, Member, Role, Unavailable};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::calls::{self, Answer, Call, Forwarded};
+use crate::files::OwnFiles;
 use crate::leadership::CurrentLeadership;
 use crate::{Error, Service, forwarder};
 
@@ -97,11 +98,22 @@ impl Service {
 }
 
 /// Answers the calls that followers forward. No call is passed on again, so none can go in circles.
-pub(crate) fn forward_handler(leadership: CurrentLeadership, newest_level: u8) -> ForwardHandler {
-    Arc::new(move |batch| answer_batch(leadership.clone(), newest_level, batch).boxed())
+pub(crate) fn forward_handler(
+    leadership: CurrentLeadership,
+    files: OwnFiles,
+    newest_level: u8,
+) -> ForwardHandler {
+    Arc::new(move |batch| {
+        answer_batch(leadership.clone(), files.clone(), newest_level, batch).boxed()
+    })
 }
 
-async fn answer_batch(leadership: CurrentLeadership, newest_level: u8, batch: Bytes) -> Bytes {
+async fn answer_batch(
+    leadership: CurrentLeadership,
+    files: OwnFiles,
+    newest_level: u8,
+    batch: Bytes,
+) -> Bytes {
     let batch = match forwarder::unpack(&batch) {
         Ok(batch) => batch,
         Err(error) => return forwarder::pack(&[encode_answer(FIRST_LEVEL, Err(error))]),
@@ -113,6 +125,9 @@ async fn answer_batch(leadership: CurrentLeadership, newest_level: u8, batch: By
         calls::decode::<Forwarded>(encoded, newest_level),
         &leadership,
     ) {
+        (Ok((level, (Call::ReadFiles(_, wanted), _))), _) => {
+            encode_answer(level, Box::pin(files.answer(wanted)).await)
+        }
         (Ok((level, (call, wait))), Some(leadership)) => {
             encode_answer(level, leadership.serve(call.into(), wait.min(MAX_WAIT)).await)
         }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::Agreement;
+use crate::files::OwnFiles;
 use crate::forwarder::Forwarder;
 use crate::groups::Groups;
 use crate::leadership::CurrentLeadership;
@@ -58,6 +59,7 @@ pub struct Service {
     pub(crate) replicated: Arc<Replicated>,
     pub(crate) leadership: CurrentLeadership,
     pub(crate) forwarder: Forwarder,
+    pub(crate) files: OwnFiles,
     pub(crate) groups: Arc<Groups>,
     pub(crate) agreement: Mutex<Agreement>,
     /// Stock's `yarn.webapp.filter-entity-list-by-user`.
@@ -75,7 +77,8 @@ impl Service {
         let replicated =
             Arc::new(Replicated::new(options.level).enforced_by(options.credentials.as_ref()));
         let leadership = CurrentLeadership::default();
-        let forwarded = forward_handler(leadership.clone(), options.level);
+        let files = OwnFiles::default();
+        let forwarded = forward_handler(leadership.clone(), files.clone(), options.level);
         let raft = Raft::start(options, environment, replicated.clone(), forwarded).await?;
         replicated.finish_replay();
         let (forwarder, (groups, agreement)) = (Forwarder::start(raft.clone()), Default::default());
@@ -86,6 +89,7 @@ impl Service {
             replicated,
             leadership,
             forwarder,
+            files,
             groups,
             agreement,
             filters_lists: false.into(),

@@ -104,7 +104,7 @@ impl Cluster {
                 );
             }
         }
-        let report = heddle_config::check(Source { settings: shape::settings(), queues }, None);
+        let report = heddle_config::check(Source::new(shape::settings(), queues), None);
         let config = report.config.unwrap_or_else(|| panic!("{:?}", report.errors));
         let label = |name: String| Label { name: name.parse().unwrap(), exclusive: true };
         let labels = self.shape.labels().map(label).collect();

@@ -34,7 +34,7 @@ use heddle_core::{Partition, ResourceTypes};
 use crate::Finding;
 pub use acl::parse as parse_acl;
 use reader::Reader;
-pub use users::{GROUP_KEYS, PROXY_PREFIXES};
+pub(crate) use users::{GROUP_KEYS, PROXY_PREFIXES};
 
 /// The running cluster that a new configuration would replace.
 #[derive(Clone, Copy, Debug)]

@@ -12,8 +12,9 @@ use super::reader::Reader;
 use super::values::{self, Invalid};
 
 /// A proxy user's key with the first prefix outranks one with the second.
-pub const PROXY_PREFIXES: [&str; 2] = ["yarn.resourcemanager.proxyuser.", "hadoop.proxyuser."];
-pub const GROUP_KEYS: [&str; 3] = [
+pub(crate) const PROXY_PREFIXES: [&str; 2] =
+    ["yarn.resourcemanager.proxyuser.", "hadoop.proxyuser."];
+pub(crate) const GROUP_KEYS: [&str; 3] = [
     "hadoop.user.group.static.mapping.overrides",
     "hadoop.security.groups.cache.secs",
     "hadoop.security.groups.negative-cache.secs",

@@ -38,7 +38,7 @@ impl Initial {
             settings.entry(key.into()).or_insert_with(|| value.into());
         }
         let names: Vec<_> = labels.iter().map(|label| label.name.clone()).collect();
-        let report = check_new_cluster(Source { settings, queues }, &names);
+        let report = check_new_cluster(Source::new(settings, queues), &names);
         errors.extend(report.errors);
         warnings.extend(report.warnings);
         match report.config {

@@ -60,6 +60,7 @@ fn read_with(
         include: include?.into_keys().collect(),
         exclude: exclude?.into_iter().map(|(host, own)| (host, timeout(own))).collect(),
         drain_timeout_ms,
+        ..HostLists::default()
     })
 }
 

@@ -13,6 +13,7 @@ mod layout;
 mod names;
 mod preflight;
 mod published;
+mod refresh;
 mod sizes;
 mod source;
 mod topology;
@@ -22,7 +23,7 @@ mod web;
 use std::net::{ToSocketAddrs, UdpSocket};
 use std::path::{Path, PathBuf};
 
-use heddle_core::config::{Properties, Source};
+use heddle_core::config::Source;
 use heddle_core::yarn::{HostLists, NodeSize};
 
 pub use addresses::YarnAddresses;
@@ -30,6 +31,7 @@ pub use admission::Admission;
 pub use names::NameRules;
 pub use preflight::Preflight;
 pub use published::{Published, PublishedProperty};
+pub use refresh::Refresh;
 pub use source::LABELS_FILE;
 pub use topology::Topology;
 pub use web::WebSettings;
@@ -121,13 +123,23 @@ impl HadoopSite {
         source::reread(&self.dir)
     }
 
-    /// Some of the settings as the folder has them now, with their variables filled in.
-    pub fn settings(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Properties, FileError> {
+    /// What a refresh takes from the folder. If that is only some settings, their variables are
+    /// filled in, so that it changes no other key that uses them.
+    pub fn reread(&self, refresh: Refresh) -> Result<Source, FileError> {
+        if refresh == Refresh::Everything {
+            return self.source();
+        }
         let folder = Folder::read(&self.dir)?;
-        let wanted = folder.properties.keys().filter(|key| is_wanted(key));
-        folder.with_keys(|keys| {
+        let wanted = folder.properties.keys().filter(|key| refresh.takes(key));
+        let settings = folder.with_keys(|keys| {
             wanted.filter_map(|key| Some((key.clone(), keys.reader.text(key)?))).collect()
-        })
+        })?;
+        Ok(Source { settings, ..Source::default() })
+    }
+
+    /// The keys of `in_force` that a refresh from this folder would change.
+    pub fn differing_keys(&self, in_force: &Source) -> Result<Vec<String>, FileError> {
+        Ok(refresh::differing_keys(in_force, &self.source()?))
     }
 
     /// The include and exclude files as they are now.

@@ -130,7 +130,7 @@ impl Preflight {
         folder: &Folder,
         read: &mut BTreeSet<String>,
     ) -> (Source, Timers) {
-        let site_alone = Source { settings: folder.properties.clone(), queues: Properties::new() };
+        let site_alone = Source::new(folder.properties.clone(), Properties::new());
         let whole = self.unless_refused(source::whole_source(folder));
         // If the queue file cannot be read, the other keys are still worth checking.
         let stand_in = if whole.is_none() { default_queues() } else { Properties::new() };

@@ -106,7 +106,7 @@ pub(super) fn whole_source(folder: &Folder) -> Result<(Source, Vec<Finding>), Fi
     let mut settings = outside_variables(&queues);
     settings.extend(folder.properties.clone());
     settings.insert(WORKERS.into(), "nodemanagers".into());
-    Ok((Source { settings, queues }, [folder.warnings.clone(), warnings].concat()))
+    Ok((Source::new(settings, queues), [folder.warnings.clone(), warnings].concat()))
 }
 
 /// Which queue and resource keys are read depends on the running cluster, so all of those stay.

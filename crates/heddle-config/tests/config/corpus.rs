@@ -20,7 +20,7 @@ fn real_files_get_hadoops_verdict_and_leaves() {
         let name = entry["file"].as_str().unwrap();
         let file = read_xml(&directory.join(name)).unwrap();
         let Some(accepted) = entry["stock_yarn_accepts"].as_bool() else {
-            let site = Source { settings: file.properties, queues: default_queues() };
+            let site = Source::new(file.properties, default_queues());
             assert_eq!(check(site, None).errors, [], "{name}");
             continue;
         };

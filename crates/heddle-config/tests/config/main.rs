@@ -10,6 +10,7 @@ mod mappings;
 mod names;
 mod preflight;
 mod queues;
+mod refresh;
 mod samples;
 mod settings;
 mod site;

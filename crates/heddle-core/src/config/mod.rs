@@ -22,6 +22,8 @@ pub use queue::{
 pub use settings::{LabelSettings, LocalityDelays, Preemption, Settings, Timers, Workers};
 pub use users::{ProxyRule, UserSettings};
 
+use crate::format::Since;
+
 pub type Properties = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +40,24 @@ pub struct Source {
     pub settings: Properties,
     /// The contents of `capacity-scheduler.xml`.
     pub queues: Properties,
+    /// Each setting that was changed by hand, with the value that a Hadoop folder last gave it.
+    pub overridden: Since<3, BTreeMap<String, Option<String>>>,
+}
+
+impl Source {
+    pub fn new(settings: Properties, queues: Properties) -> Self {
+        Self { settings, queues, overridden: Since::default() }
+    }
+
+    /// Sets or removes a setting by hand, so that it outlasts a refresh from unchanged files.
+    pub fn override_setting(&mut self, key: &str, value: Option<String>) {
+        let before = self.settings.remove(key);
+        let in_files = self.overridden.remove(key).unwrap_or(before);
+        if value != in_files {
+            self.overridden.insert(key.into(), in_files);
+        }
+        self.settings.extend(value.map(|value| (key.into(), value)));
+    }
 }
 
 /// One queue, `root.default`, with stock's defaults throughout.

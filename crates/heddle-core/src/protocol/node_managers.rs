@@ -13,7 +13,7 @@ use crate::command::{Command, Proposal};
 use crate::format::Since;
 use crate::model::{Departure, Exit, Node, exit_status};
 use crate::request::Heartbeat;
-use crate::yarn::{LogNews, NodeManager, ResponseId, Vitals, YarnCommand};
+use crate::yarn::{HostLists, LogNews, NodeManager, ResponseId, Vitals, YarnCommand};
 use crate::{
     AppId, Attributes, ContainerId, HeartbeatReply, NamedResources, NodeId, Partition, Refusal,
     State,
@@ -74,10 +74,17 @@ impl State {
     /// The registered NodeManager. `Denied` tells it to shut down, and `Fenced` to register again.
     pub fn registered_node_manager(&self, id: &NodeId) -> Result<(&Node, &NodeManager), Refusal> {
         let node = self.node_named(id);
-        if node.is_some_and(|node| node.departure == Some(Departure::Decommissioned)) {
+        let is_decommissioned = |node: &Node| node.departure == Some(Departure::Decommissioned);
+        if node.is_some_and(|node| is_decommissioned(node) && node.drain.is_some()) {
             return Err(Refusal::denied(format!("node {id} is decommissioned")));
         }
         let live = node.filter(|node| node.departure.is_none());
+        if node.is_some()
+            && live.is_none()
+            && self.host_lists().is_some_and(|lists| lists.verdict(id).is_some())
+        {
+            return Err(HostLists::refusal(id));
+        }
         live.and_then(|node| Some((node, self.manager(node.key)?)))
             .ok_or_else(|| Refusal::fenced(format!("node {id} is not registered")))
     }

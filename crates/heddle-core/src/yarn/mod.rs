@@ -3,13 +3,14 @@
 
 mod asks;
 mod attributes;
+mod hosts;
 mod keys;
 mod logs;
 mod sizes;
 mod turns;
 mod vitals;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ pub use crate::protocol::node_managers::{NodeManagerHeartbeat, NodeManagerReply}
 pub use asks::{AskEdit, place_named};
 pub(crate) use attributes::MappedAttributes;
 pub use attributes::{AttributeEdit, AttributeVerb};
+pub use hosts::HostLists;
 pub use keys::{KeyKind, Keyring, MasterKey};
 pub(crate) use logs::Aggregation;
 pub use logs::{LogNews, LogStatus};
@@ -30,8 +32,7 @@ use crate::config::Acl;
 use crate::format::{Needs, Since};
 use crate::model::{Exit, NodeKey, NodeSpec};
 use crate::{
-    AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeTarget, Refusal, State,
-    Table, bounds,
+    AppId, Attributes, ContainerId, Name, NamedResources, NodeId, Refusal, State, Table, bounds,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,28 +102,9 @@ pub struct NodeManagerSpec {
     pub exited: Vec<Exit>,
     /// The applications for which it holds files.
     pub apps: Vec<AppId>,
+    /// Where its host was found, if the include and exclude files could need that.
+    pub address: Since<3, Option<Name>>,
     pub profile: Since<3, Option<Box<Profile>>>,
-}
-
-/// Stock's include and exclude files.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HostLists {
-    /// Empty allows every node.
-    pub include: BTreeSet<NodeTarget>,
-    /// Each excluded node has the time for which it may drain; `None` is for ever.
-    pub exclude: BTreeMap<NodeTarget, Option<u64>>,
-    /// The time for which a node may drain that is merely not included.
-    pub drain_timeout_ms: Option<u64>,
-}
-
-impl HostLists {
-    /// `None` if the node is allowed, and otherwise the time for which it may drain.
-    pub(crate) fn verdict(&self, node: &NodeId) -> Option<Option<u64>> {
-        let names = [NodeTarget::Node(node.clone()), NodeTarget::Host(node.host.clone())];
-        let is_included = self.include.is_empty() || names.iter().any(|n| self.include.contains(n));
-        let excluded = names.iter().find_map(|name| self.exclude.get(name)).copied();
-        excluded.or((!is_included).then_some(self.drain_timeout_ms))
-    }
 }
 
 /// The commands that change it. They are stored in the log: see [`crate::format`].
@@ -172,7 +154,8 @@ impl State {
         self.stored().yarn.groups_epoch
     }
 
-    pub fn has_host_lists(&self) -> bool {
-        self.stored().yarn.host_lists.is_some()
+    /// `None` until they have first been read.
+    pub fn host_lists(&self) -> Option<&HostLists> {
+        self.stored().yarn.host_lists.as_ref()
     }
 }

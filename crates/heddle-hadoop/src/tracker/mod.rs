@@ -49,6 +49,7 @@ impl Door {
     ) -> Result<pb::RegisterNodeManagerResponseProto, Error> {
         let id = decode::node(&request.node_id)?;
         let host = request.node_id.as_ref().map(|id| id.host().trim()).unwrap_or_default();
+        self.screen(host, request.nm_version()).await?;
         let (running, exited) = news::recovered_containers(&request.container_statuses)?;
         let apps = request.running_applications.iter().map(|app| decode::app(&Some(*app)));
         let attributes = news::attributes(&request.node_attributes);
@@ -63,16 +64,13 @@ impl Door {
                 health_report: news::health(request.node_status.as_ref()),
             },
             host: host.into(),
+            address: self.service.listed_address(actor, &id.host).await?,
             http_port: decode::count(request.http_port(), "an HTTP port")?,
             running,
             exited,
             apps: apps.collect::<Result<_, _>>()?,
             profile: Since(Some(news::profile(request).into())),
         };
-        if !self.service.has_host_lists(actor).await? {
-            let lists = self.site.host_lists.clone();
-            self.service.write(actor, Request::SetHostLists { lists, first: true }, "").await?;
-        }
         if !self.site.node_sizes.is_empty() && self.service.lacks_node_sizes(actor).await? {
             let sizes = self.site.node_sizes.clone();
             let request = Request::SetNodeSizes { sizes, first: true, needs: Needs };
@@ -82,6 +80,15 @@ impl Door {
         let registration = self.service.node_manager_registration(actor, &id).await?;
         tracing::info!(node = %id, label = %registration.label, "NodeManager registered");
         Ok(registered(registration, attributes.err()))
+    }
+
+    /// Refuses a NodeManager that the site's settings keep out, whatever the host lists say.
+    async fn screen(&self, host: &str, version: &str) -> Result<(), Refusal> {
+        let admission = &self.site.files.admission;
+        if admission.must_resolve && heddle_rm::address_of(host).await.is_none() {
+            return Err(Refusal::denied(format!("the host name {host} cannot be resolved")));
+        }
+        admission.check_version(version, HADOOP_VERSION)
     }
 
     pub(crate) async fn heartbeat(

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use heddle_config::Topology;
 use heddle_core::Name;
-use tokio::net::lookup_host;
 use tokio::process::Command;
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -26,9 +25,7 @@ pub(super) async fn rack_of(topology: &Topology, host: &str) -> Name {
 
 /// Hadoop looks racks up by IP address. AMs do so too, and must get the same answer.
 async fn address_of(host: &str) -> String {
-    let addresses = lookup_host((host, 0)).await.into_iter().flatten();
-    let first = addresses.min_by_key(|address| address.is_ipv6());
-    first.map_or_else(|| host.into(), |address| address.ip().to_string())
+    heddle_rm::address_of(host).await.map_or_else(|| host.into(), |address| address.to_string())
 }
 
 async fn ask(script: &Path, address: &str) -> Result<String, String> {

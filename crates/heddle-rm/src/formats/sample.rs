@@ -113,7 +113,7 @@ fn nodes(it: &mut Recorder) {
     };
     let include = [parse("n"), parse("s1"), parse("s2"), parse("s3:1")].into();
     let lists =
-        HostLists { include, exclude: [(parse("gone"), Some(9))].into(), drain_timeout_ms: None };
+        HostLists { include, exclude: [(parse("gone"), Some(9))].into(), ..HostLists::default() };
     it.request(Request::ForgetGroups);
     it.request(Request::SetHostLists { lists, first: true });
     let profile = Profile { version: "3.4.2".into(), physical_mb: 9000, physical_cores: 4 };
@@ -123,6 +123,7 @@ fn nodes(it: &mut Recorder) {
             node,
             host,
             http_port: 2,
+            address: Default::default(),
             running: vec![],
             exited: vec![],
             apps: vec![],
@@ -303,6 +304,7 @@ fn config() -> Config {
     let source = Source {
         settings: properties("", SETTINGS),
         queues: properties("yarn.scheduler.capacity.", QUEUES),
+        ..Source::default()
     };
     let report = heddle_config::check(source, None);
     report.config.unwrap_or_else(|| panic!("{:#?}", report.errors))

@@ -69,7 +69,8 @@ fn calls_schema(_: u8) -> String {
     trace!(tracer:
         timeline::TimelineRequest,
         heddle_core::RefusalKind, heddle_raft::Change, request::Request, crate::ConfigChange,
-        crate::Error, calls::Operation, calls::Call, calls::Reply,
+        crate::Error, heddle_config::Refresh, crate::files::Wanted, crate::files::Contents,
+        calls::Operation, calls::Call, calls::Reply,
     );
     let roots = [
         tracer.trace_simple_type::<Forwarded>().unwrap().0,

@@ -225,7 +225,7 @@ impl<C: Caller> Leader<C> {
             | Call::AllocateByEdits(Allocation { attempt, response_id, .. }) => {
                 return allocate_reply(*attempt, *response_id, may_hold, state);
             }
-            Call::Operate { .. } | Call::Roster => {
+            Call::ReadFiles(..) | Call::Operate { .. } | Call::Roster => {
                 return Err(Refusal::invalid(
                     "operations on the replicas do not pass through the log",
                 ));
@@ -290,7 +290,7 @@ pub(super) fn change_for(call: &Call, state: &State) -> Result<Option<Change>, R
         Call::AllocateByEdits(call) => state.admit_allocate(&state.complete_asks(call))?,
         Call::Vitals(_) => None,
         // A configuration becomes a change only once it has been validated.
-        Call::Configure { .. } | Call::Operate { .. } | Call::Roster => None,
+        Call::Configure { .. } | Call::ReadFiles(..) | Call::Operate { .. } | Call::Roster => None,
     };
     proposal.map(|proposal| state.within_level(proposal).map(Change::from)).transpose()
 }

@@ -28,14 +28,6 @@ pub struct NodeManagerRegistration {
 }
 
 impl Service {
-    /// Whether the cluster has ever read stock's include and exclude files.
-    pub async fn has_host_lists(&self, actor: &Actor) -> Result<bool, Error> {
-        let found = self.view(actor, Action::RunNodeManager, Freshness::Stale, |state, _| {
-            Ok(state.has_host_lists())
-        });
-        Ok(found.await?.1)
-    }
-
     /// Whether the cluster could hold `dynamic-resources.xml`, and has never been given it.
     pub async fn lacks_node_sizes(&self, actor: &Actor) -> Result<bool, Error> {
         let found =

@@ -304,7 +304,7 @@ fn founding() -> Founding {
     };
     let (settings, queues) =
         (properties("", SETTINGS), properties("yarn.scheduler.capacity.", QUEUES));
-    let config = heddle_config::check(Source { settings, queues }, None).config.unwrap();
+    let config = heddle_config::check(Source::new(settings, queues), None).config.unwrap();
     let label = |(name, exclusive): (&str, _)| Label { name: name.parse().unwrap(), exclusive };
     let labels = [("CORE", true), ("TASK", false)].map(label).into();
     Founding { config, labels, mappings: Vec::new(), rules: Vec::new() }

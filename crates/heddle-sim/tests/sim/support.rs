@@ -44,7 +44,7 @@ pub(crate) fn source(text: &str) -> Source {
     if !text.contains("root.queues") {
         queues.extend(heddle_config::default_queues());
     }
-    Source { settings: properties(ROOMY), queues }
+    Source::new(properties(ROOMY), queues)
 }
 
 pub(crate) fn checked(text: &str) -> Config {

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use axum::extract::State;
+use heddle_config::Refresh;
 use heddle_core::config::{Properties, Source};
 use heddle_core::format::Needs;
 use heddle_core::{ConfigVersion, Refusal};
 use heddle_rm::Freshness::Linearizable;
-use heddle_rm::{Action, Actor, ConfigChange, QueueEdit};
+use heddle_rm::{Action, Actor, ConfigChange, ConfigReport, QueueEdit};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -114,16 +115,17 @@ pub(super) async fn validate(
     send(place, &source).await
 }
 
-/// Goes back to the files of the replica that was asked.
+/// Goes back to the active replica's files.
 pub(super) async fn format(State(door): At, Operator(actor): Operator) -> Answer<&'static str> {
     check_is_mutable(&door)?;
-    door.service.authorize(&actor, Action::Administer).await?;
-    let no_folder = "this cluster has no Hadoop folder: use `heddle queue apply`";
-    let site = door.setup.site.clone().ok_or_else(|| Refusal::invalid(no_folder))?;
-    let files = tokio::task::spawn_blocking(move || site.files().source()).await;
-    let files = files.expect("reading files does not panic");
-    let files = files.map_err(|error| Refusal::invalid(error.to_string()))?;
-    configure(&door, &actor, ConfigChange::Files(files), false).await?;
+    if door.setup.site.is_none() {
+        door.service.authorize(&actor, Action::Administer).await?;
+        return Err(Refusal::invalid(
+            "this cluster has no Hadoop folder: use `heddle queue apply`",
+        )
+        .into());
+    }
+    version_after(door.service.refresh(&actor, Refresh::Everything).await?, false)?;
     Ok("Configuration under store successfully formatted.")
 }
 
@@ -141,7 +143,10 @@ async fn in_force(door: &Door, actor: &Actor) -> Answer<Arc<ConfigVersion>> {
 
 /// Returns the version in force afterwards.
 async fn configure(door: &Door, actor: &Actor, change: ConfigChange, dry_run: bool) -> Answer<u64> {
-    let report = door.service.configure(actor, change, dry_run, "").await?;
+    version_after(door.service.configure(actor, change, dry_run, "").await?, dry_run)
+}
+
+fn version_after(report: ConfigReport, dry_run: bool) -> Answer<u64> {
     if !report.errors.is_empty() {
         let errors = Vec::from_iter(report.errors.iter().map(ToString::to_string));
         return Err(Refusal::invalid(format!("nothing was changed: {}", errors.join("; "))).into());

@@ -65,6 +65,6 @@ fn report(args: &Args) -> Result<Report, FileError> {
         warnings.extend(site.warnings);
     }
     settings.extend(args.settings.iter().cloned());
-    let report = check(Source { settings, queues: queues.properties }, None);
+    let report = check(Source::new(settings, queues.properties), None);
     Ok(Report { warnings: [warnings, report.warnings].concat(), ..report })
 }

@@ -47,7 +47,7 @@ pub(super) fn settings(
     }
     settings.extend(overrides.iter().cloned());
 
-    let report = check(Source { settings: settings.clone(), queues: queues.clone() }, None);
+    let report = check(Source::new(settings.clone(), queues.clone()), None);
     let errors: Vec<_> = report.errors.iter().map(configure::finding).collect();
     ensure!(errors.is_empty(), "the configuration is not valid: {}", configure::summary(&errors));
     if let Some(leaf) = stand_in_for_default(&report.leaf_queues) {

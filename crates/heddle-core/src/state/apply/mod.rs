@@ -15,6 +15,7 @@ mod attributes;
 mod config;
 mod containers;
 mod counters;
+mod hosts;
 mod ids;
 mod labels;
 mod nodes;

@@ -1,4 +1,4 @@
-//! NodeManagers, their host lists and the token keys.
+//! NodeManagers and the token keys.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use crate::command::NodeReport;
 use crate::format::Since;
 use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
 use crate::yarn::{HostLists, NodeManagerSpec, Turn, YarnCommand};
-use crate::{AppId, ContainerId, NodeId, NodeTarget, Refusal, State, Stored};
+use crate::{AppId, ContainerId, NodeId, Refusal, State, Stored};
 
 impl State {
     pub(super) fn execute_yarn(&mut self, command: YarnCommand) -> Result<(), Refusal> {
@@ -35,7 +35,7 @@ impl State {
                 }
             }
             YarnCommand::SetHostLists { lists, first } => {
-                if !(first && self.has_host_lists()) {
+                if !(first && self.host_lists().is_some()) {
                     self.set_host_lists(lists);
                 }
             }
@@ -58,32 +58,37 @@ impl State {
     /// A NodeManager that is still registered keeps its place and the containers that it reports,
     /// whether it restarted, was told to resync, or only lost the reply.
     fn register_manager(&mut self, spec: NodeManagerSpec) -> Result<(), Refusal> {
-        let NodeManagerSpec { node: mut spec, profile, host, http_port, running, exited, apps } =
-            spec;
+        let NodeManagerSpec {
+            node: mut spec,
+            profile,
+            host,
+            http_port,
+            running,
+            exited,
+            apps,
+            address,
+        } = spec;
         let id = spec.id.clone();
         if let Some(listed) = self.listed_size(&id) {
             spec.capacity = listed.clone();
         }
         let former = self.node_named(&id);
-        let lists = self.stored.yarn.host_lists.as_ref();
-        let is_shut_out = lists.is_some_and(|lists| lists.verdict(&id).is_some());
+        let verdict = self.host_lists().and_then(|lists| lists.verdict_at(&id, address.as_ref()));
         let key = match former.filter(|former| former.departure.is_none()) {
             Some(live) => {
                 let key = live.key;
                 self.rejoin(key, spec, running.iter().copied().collect(), exited);
                 key
             }
-            None if is_shut_out => {
-                return Err(Refusal::denied(format!(
-                    "node {id} is not allowed by the include and exclude files"
-                )));
-            }
+            None if verdict.is_some() => return Err(HostLists::refusal(&id)),
             None => {
                 let boot_id = former.map_or(0, |former| former.spec.boot_id.wrapping_add(1));
+                self.readmit(&id);
                 self.register_node(NodeSpec { boot_id, ..spec })?;
                 NodeKey(self.stored.nodes_registered)
             }
         };
+        self.note_address(id.host.clone(), address.0);
 
         let Stored { level, serial, yarn, .. } = &mut self.stored;
         let manager = yarn.managers.entry(key).or_default();
@@ -160,25 +165,5 @@ impl State {
                 manager.cleanup.push_back(app);
             }
         }
-    }
-
-    /// Drains the nodes that the lists shut out, and takes back those that only the old ones did.
-    fn set_host_lists(&mut self, lists: HostLists) {
-        let former = self.stored.yarn.host_lists.take().unwrap_or_default();
-        let ids: Vec<_> = self.nodes().map(|node| node.id().clone()).collect();
-        for id in ids {
-            let verdicts = (former.verdict(&id), lists.verdict(&id));
-            let is_draining = self.node_named(&id).is_some_and(|node| node.drain.is_some());
-            let target = [NodeTarget::Node(id)];
-            // Neither can be refused for a node that exists.
-            _ = match verdicts {
-                // A refresh that says nothing new of a node must not put off its deadline.
-                (before, now @ Some(_)) if before == now && is_draining => Ok(()),
-                (_, Some(timeout_ms)) => self.drain(&target, timeout_ms),
-                (Some(_), None) => self.recommission(&target),
-                (None, None) => Ok(()),
-            };
-        }
-        self.stored.yarn.host_lists = Some(lists);
     }
 }

@@ -60,7 +60,7 @@ impl Rig {
             "queues=default,b default.capacity=50 b.capacity=50 default.maximum-am-resource-percent=1",
         );
         let config =
-            heddle_config::check(config::Source { settings, queues }, None).config.unwrap();
+            heddle_config::check(config::Source::new(settings, queues), None).config.unwrap();
         let founding = Ok(Founding { config, labels: vec![], mappings: vec![], rules: vec![] });
         Leader::new(
             Setup { term, founding, policy, random: || [7; 24], memory_bytes: MEMORY_BYTES },

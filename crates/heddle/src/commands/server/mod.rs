@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use heddle_config::Initial;
+use heddle_config::{HadoopSite, Initial, Refresh};
 use heddle_core::command::Founding;
 use heddle_core::format::NEWEST_LEVEL;
 use heddle_hadoop::Site;
@@ -59,6 +59,12 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         Err(error) if is_new && !args.join => return Err(error.into()),
         initial => initial.map_err(|error| error.to_string()),
     };
+    match site.as_ref().map(HadoopSite::first_host_lists) {
+        Some(Err(error)) if is_new && !args.join => return Err(error.into()),
+        Some(Err(error)) => tracing::warn!("the host lists in force stand, but {error}"),
+        Some(Ok((_, warnings))) => warnings.iter().for_each(|it| tracing::warn!("{it}")),
+        None => {}
+    }
     let ports = Ports::open(&file, replica, site.as_ref()).await?;
     let listening = ports.addresses()?;
     let Ports { grpc, peers, http, yarn } = ports;
@@ -79,6 +85,9 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     if site.as_ref().is_some_and(|site| site.files().web.filters_lists) {
         service.filter_lists_by_user();
+    }
+    if let Some(site) = &site {
+        service.use_files(site.files().clone());
     }
     tracing::info!(id = replica.id, grpc = replica.grpc, http = replica.http, "serving");
     compare_with_log(&service, &initial).await?;
@@ -165,7 +174,7 @@ async fn is_in_force(service: &Service, initial: &Initial) -> Result<bool> {
     let (_, partitions) = service.partitions(actor, stale).await?;
     let rules = service.label_rules(actor, stale).await?;
     let mappings = BTreeMap::from_iter(service.mappings(actor, stale).await?.1);
-    Ok(initial.config.source == config.source
+    Ok(Refresh::Everything.apply(&config.source, &initial.config.source) == config.source
         && initial
             .labels
             .iter()

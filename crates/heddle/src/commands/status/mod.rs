@@ -1,5 +1,6 @@
 //! `heddle status`: each replica's own view of the cluster.
 
+mod files;
 mod findings;
 
 use std::process::ExitCode;
@@ -39,7 +40,11 @@ fn leader<'a>(asked: &[&str], views: &[&'a ReplicaStatus]) -> Option<&'a str> {
 pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     let replicas = context.replicas()?;
     let clients = replicas.chunks(1).map(|replica| context.client_of(replica));
-    let answers = join_all(clients.collect::<Result<Vec<_>>>()?.into_iter().map(ask)).await;
+    let clients = clients.collect::<Result<Vec<_>>>()?;
+    let (answers, folders) = tokio::join!(
+        join_all(clients.iter().cloned().map(ask)),
+        join_all(clients.iter().cloned().map(files::compare)),
+    );
     let views: Vec<_> = answers.iter().flatten().collect();
     let asked: Vec<_> = replicas.iter().map(|replica| replica.id.as_str()).collect();
     let leader = leader(&asked, &views);
@@ -47,7 +52,7 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     let mut table =
         Table::new(["REPLICA", "ADDRESS", "ROLE", "TERM", "APPLIED", "SNAPSHOT", "VERSION"]);
     let mut shapes = Vec::new();
-    for (replica, answer) in replicas.iter().zip(&answers) {
+    for ((replica, answer), folder) in replicas.iter().zip(&answers).zip(&folders) {
         let Replica { id, grpc, .. } = replica;
         match answer {
             Ok(view) => {
@@ -58,7 +63,7 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
             }
             Err(_) => table.row([id, grpc, &"unreachable", &"", &"", &"", &""]),
         }
-        shapes.push(replica_json(replica, answer));
+        shapes.push(replica_json(replica, answer, folder.as_ref().map(files::json)));
     }
 
     let name = context.cluster_file()?.name;
@@ -70,6 +75,10 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     let findings = differences(&views)
         .into_iter()
         .chain(views.iter().filter_map(|view| wrong_clock(view)))
+        .chain(
+            asked.iter().zip(&folders).filter_map(|(id, it)| files::difference(id, it.as_ref()?)),
+        )
+        .chain(files::overrides(folders.iter().flatten()))
         .chain(advice.as_ref().and_then(LevelAdvice::sentence));
     let findings =
         String::from_iter(findings.map(|finding| format!("\n\n{}", text::clean(&finding))));
@@ -84,7 +93,7 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>) -> Value {
+fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>, files: Option<Value>) -> Value {
     let view = answer.as_ref().ok();
     json!({
         "id": replica.id,
@@ -107,6 +116,7 @@ fn replica_json(replica: &Replica, answer: &Result<ReplicaStatus>) -> Value {
         "differs_from": view.map(|view| &view.differs_from),
         "digests_compared": view.map(|view| view.digests_compared),
         "clock_skew_ms": view.and_then(|view| view.clock_skew_ms),
+        "files": files,
         "version": view.map(|view| &view.version),
         "error": answer.as_ref().err().map(ToString::to_string),
     })
