@@ -198,6 +198,13 @@ def test_a_bad_mapping_changes_nothing(cluster, node, args):
     assert attributes_of(cluster, node.host) == {"nm.yarn.io/market": "spot"}
 
 
+@pytest.mark.fails_on_stock("it skips a host that is given no attributes")
+def test_replacing_with_nothing_removes_what_is_mapped(cluster):
+    cluster.yarn("nodeattributes", "-add", "emptied:disk=ssd")
+    cluster.yarn("nodeattributes", "-replace", "emptied:")
+    assert attributes_of(cluster, "emptied") == {}
+
+
 def test_mapped_attributes_outlast_the_leader(cluster):
     cluster.yarn("nodeattributes", "-add", "spare:disk=ssd")
     cluster.manager.kill_leader()

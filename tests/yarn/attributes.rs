@@ -82,6 +82,10 @@ async fn a_mapping_is_made_whole_or_not_at_all() {
     let over = map(&site, Add, &[("b", disk), ("a", &many)]).await;
     thrown(over, "YarnException", "65 mapped attributes of a are over the limit of 64");
     assert_eq!(listed(&site).await, ["a rm.yarn.io/disk=ssd"]);
+
+    // What a stock client sends once it has failed over.
+    map(&site, Remove, &[("a", disk), ("a", disk)]).await.unwrap();
+    assert_eq!(listed(&site).await, [""; 0]);
 }
 
 #[tokio::test]

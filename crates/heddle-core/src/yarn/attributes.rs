@@ -28,6 +28,8 @@ pub enum AttributeVerb {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AttributeEdit {
     pub verb: AttributeVerb,
+    /// A host's last entry is the one that counts. Stock's client sends every entry once more each
+    /// time it fails over.
     pub hosts: Vec<(Name, Attributes)>,
 }
 
@@ -40,8 +42,7 @@ impl MappedAttributes {
     pub(crate) fn edit(&mut self, edit: &AttributeEdit, most: &StateBounds) -> Result<(), Refusal> {
         let mut edited = BTreeMap::new();
         for (host, given) in &edit.hosts {
-            let held = || self.0.get(host).cloned().unwrap_or_default();
-            let attributes = edited.entry(host.clone()).or_insert_with(held);
+            let mut attributes = self.0.get(host).cloned().unwrap_or_default();
             match edit.verb {
                 AttributeVerb::Add => attributes.extend(given.clone()),
                 AttributeVerb::Replace => attributes.clone_from(given),
@@ -54,6 +55,7 @@ impl MappedAttributes {
             }
             let what = format!("mapped attributes of {host}");
             bounds::at_most(attributes.len(), most.attributes_per_host, &what)?;
+            edited.insert(host.clone(), attributes);
         }
         let kept = self.0.iter().filter(|(host, _)| !edited.contains_key(*host));
         let bytes = kept.chain(&edited).map(|(host, attributes)| bytes(host, attributes)).sum();
