@@ -21,6 +21,7 @@ fn cluster(config: &str, hosts: &[&str]) -> Cluster {
             exited: Vec::new(),
             apps: Vec::new(),
             profile: Since::default(),
+            address: Since::default(),
         };
         c.send(Request::RegisterNodeManager(spec.into()));
     }
