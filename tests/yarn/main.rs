@@ -17,4 +17,5 @@ mod refusals;
 mod sizes;
 mod statistics;
 mod support;
+mod timeline;
 mod web;

@@ -22,7 +22,7 @@ pub use label::parse_label;
 pub use site::Refresh;
 pub use site::{
     Admission, HadoopSite, LABELS_FILE, NameRules, Preflight, Published, PublishedProperty,
-    Topology, WebSettings, YarnAddresses,
+    TimelineService, Topology, WebSettings, YarnAddresses,
 };
 pub use units::{parse_duration, parse_megabytes};
 pub use xml::{PropertyFile, read_xml};

@@ -63,7 +63,7 @@ impl Site {
     pub fn tracking_url(&self, app: &AppView) -> String {
         match app.has_crashed() {
             true => self.console_url(app.id),
-            false => format!("http://{}{}/", self.proxy, proxy_base(app.id)),
+            false => self.proxy_url(app.id),
         }
     }
 
@@ -76,7 +76,11 @@ impl Site {
         }
     }
 
-    fn console_url(&self, app: AppId) -> String {
+    pub(crate) fn proxy_url(&self, app: AppId) -> String {
+        format!("http://{}{}/", self.proxy, proxy_base(app))
+    }
+
+    pub(crate) fn console_url(&self, app: AppId) -> String {
         format!("http://{}/cluster/app/{app}", self.web)
     }
 }

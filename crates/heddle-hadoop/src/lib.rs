@@ -14,6 +14,7 @@ mod ha;
 mod master;
 mod meters;
 mod ports;
+mod timeline;
 mod tokens;
 mod tracker;
 mod users;
@@ -51,7 +52,7 @@ pub struct Listeners {
     pub admin: TcpListener,
 }
 
-/// Serves Hadoop's ports until the future is dropped.
+/// Serves Hadoop's ports, and publishes to its timeline service, until the future is dropped.
 pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners) {
     let door = Arc::new(Door::new(service.clone(), site));
     // A stock client stays with a replica until its connection breaks.
@@ -66,6 +67,7 @@ pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners)
     let serve = |listener, port: Port| heddle_ipc::serve(listener, port.of(&door), ready.clone());
     tokio::join!(
         hang_up_without_quorum,
+        timeline::publish(&door),
         serve(listeners.client, Port::Client),
         serve(listeners.scheduler, Port::Scheduler),
         serve(listeners.tracker, Port::Tracker),

@@ -62,7 +62,9 @@ fn outside_value(name: &str) -> Option<String> {
         "user.home" => env::var("HOME").ok(),
         "hadoop.home.dir" => env::var("HADOOP_HOME").ok(),
         "hadoop.tmp.dir" => Some(format!("/tmp/hadoop-{}", outside_value("user.name")?)),
-        super::addresses::HOSTNAME => Some(super::addresses::ANY_HOST.into()),
+        super::addresses::HOSTNAME | super::timeline::HOSTNAME => {
+            Some(super::addresses::ANY_HOST.into())
+        }
         _ => environment(name.strip_prefix("env.")?),
     }
 }

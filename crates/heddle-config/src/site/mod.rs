@@ -16,6 +16,7 @@ mod published;
 mod refresh;
 mod sizes;
 mod source;
+mod timeline;
 mod topology;
 mod unsupported;
 mod web;
@@ -33,6 +34,7 @@ pub use preflight::Preflight;
 pub use published::{Published, PublishedProperty};
 pub use refresh::Refresh;
 pub use source::LABELS_FILE;
+pub use timeline::TimelineService;
 pub use topology::Topology;
 pub use web::WebSettings;
 
@@ -58,6 +60,7 @@ pub struct HadoopSite {
     pub names: NameRules,
     pub admission: Admission,
     pub web: WebSettings,
+    pub timeline: TimelineService,
     pub published: Published,
     dir: PathBuf,
     /// Each replica's addresses, in the order of `cluster.replicas`.
@@ -86,6 +89,7 @@ impl HadoopSite {
             names,
             admission,
             web,
+            timeline: folder.with_keys(timeline::read)?,
             published,
             dir: folder.dir,
             addresses,

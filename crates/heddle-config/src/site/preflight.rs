@@ -8,7 +8,7 @@ use heddle_core::config::{Properties, Source, Timers};
 
 use super::folder::Folder;
 use super::layout::Layout;
-use super::{Admission, NameRules, Published, clients, hosts, source, topology, web};
+use super::{Admission, NameRules, Published, clients, hosts, source, timeline, topology, web};
 use crate::check::ignored::ignored;
 use crate::check::keys::{SCHEDULER, WORKERS};
 use crate::cluster::split_address;
@@ -26,8 +26,6 @@ const MANAGERS_KEYS: [&str; 9] = [
     "yarn.webapp.",
     "yarn.resource-types",
 ];
-/// A key that is read only to see that it asks for nothing that stops the start.
-const ONLY_CHECKED: &str = "yarn.timeline-service.";
 
 #[derive(Debug, Default)]
 pub struct Preflight {
@@ -63,7 +61,7 @@ impl Preflight {
             if key == WORKERS || found.refused.iter().any(|finding| finding.key == key) {
                 continue;
             }
-            if read.contains(&key) && !key.starts_with(ONLY_CHECKED) {
+            if read.contains(&key) {
                 found.honoured.push(key);
             } else if let Some(reason) = found.why_ignored(&key, &value) {
                 found.ignored.insert(key, reason);
@@ -91,6 +89,7 @@ impl Preflight {
         let keys = folder.keys();
         let Layout { cluster, .. } = Layout::read(&keys);
         topology::read(&keys);
+        timeline::read(&keys);
         NameRules::read(&keys);
         Admission::read(&keys);
         web::read(&keys);

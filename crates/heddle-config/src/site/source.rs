@@ -12,7 +12,7 @@ use heddle_core::config::{Properties, Source};
 use super::folder::{Folder, is_present, outside_variables};
 use super::keys::Keys;
 use super::layout::Layout;
-use super::{Admission, NameRules, Published, hosts, topology, unsupported, web};
+use super::{Admission, NameRules, Published, hosts, timeline, topology, unsupported, web};
 use crate::check::keys::{self, RESOURCE_TYPES, SCHEDULER, WORKERS};
 use crate::check::variables::Expander;
 use crate::check::{check_new_cluster, foreign_groups, keys_read};
@@ -36,6 +36,7 @@ pub(crate) fn initial(dir: &Path) -> Result<Initial, FileError> {
     NameRules::read(&site);
     Admission::read(&site);
     web::read(&site);
+    timeline::read(&site);
     Published::read(&site, &folder.properties);
     let (site_keys, mut warnings) = site.finish()?;
     let is_site_key =

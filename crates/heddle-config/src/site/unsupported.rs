@@ -77,19 +77,4 @@ pub(super) fn refuse(keys: &Keys) {
             keys.reader.error(key, format!("Heddle has no {lacking}"), allowed.fix());
         }
     }
-    refuse_timeline_v2(keys);
-}
-
-/// Version 2 of the timeline service needs the ResourceManager to pass each collector's address
-/// around. With version 1, applications reach the timeline server by themselves.
-fn refuse_timeline_v2(keys: &Keys) {
-    if !keys.reader.flag("yarn.timeline-service.enabled", false) {
-        return;
-    }
-    let names = ["yarn.timeline-service.versions", "yarn.timeline-service.version"];
-    let Some(key) = names.into_iter().find(|key| keys.is_set(key)) else { return };
-    if keys.text(key).is_some_and(|text| values::list(&text).any(|v| v.starts_with('2'))) {
-        let fix = "use version 1 or 1.5, or set yarn.timeline-service.enabled to false";
-        keys.reader.error(key, "Heddle has no timeline service v2", fix);
-    }
 }

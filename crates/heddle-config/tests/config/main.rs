@@ -16,6 +16,7 @@ mod settings;
 mod site;
 mod site_files;
 mod support;
+mod timeline;
 mod unread_keys;
 mod users;
 mod values;

@@ -138,11 +138,10 @@ fn everything_that_cannot_be_honoured_is_refused_at_once() {
         hadoop.rpc.protection=privacy hadoop.security.group.mapping=LdapGroupsMapping \
         net.topology.node.switch.mapping.impl=com.example.Racks";
     let yarn = "rm.scheduler.class=FairScheduler yarn.federation.enabled=TRUE \
-        yarn.timeline-service.version=2.0f yarn.http.policy=HTTPS_ONLY \
+        yarn.http.policy=HTTPS_ONLY \
         rm.opportunistic-container-allocation.enabled=true rm.reservation-system.enable=true \
         rm.placement-constraints.handler=scheduler heddle.workers=agents";
-    let folder =
-        Folder::new(&format!("{yarn} yarn.acl.enable=true yarn.timeline-service.enabled=true"));
+    let folder = Folder::new(&format!("{yarn} yarn.acl.enable=true"));
     folder.xml("core-site.xml", core);
     let mut named: Vec<_> = folder.errors().into_iter().map(|error| error.key).collect();
     let words = core.split_whitespace().chain(yarn.split_whitespace());

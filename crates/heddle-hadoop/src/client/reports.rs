@@ -12,7 +12,7 @@ use super::times;
 use crate::door::Site;
 use crate::encode::{self, int, long};
 
-const ABSENT: &str = "N/A";
+pub(crate) const ABSENT: &str = "N/A";
 
 pub(super) fn application(site: &Site, app: &AppView) -> pb::ApplicationReportProto {
     let summary = summary(app);
@@ -40,10 +40,6 @@ fn summary(app: &AppView) -> pb::ApplicationReportProto {
         FinalStatus::Ended => pb::FinalApplicationStatusProto::AppEnded,
         FinalStatus::Undefined => pb::FinalApplicationStatusProto::AppUndefined,
     };
-    let shown = |label: &LabelExpr| match label.is_unlabelled() {
-        true => label.first().to_string(),
-        false => label.to_string(),
-    };
     let lifetime = lifetime(app);
     pb::ApplicationReportProto {
         application_id: Some(encode::app(app.id)),
@@ -66,13 +62,22 @@ fn summary(app: &AppView) -> pb::ApplicationReportProto {
         application_tags: app.tags.iter().map(ToString::to_string).collect(),
         unmanaged_application: Some(app.master.is_none()),
         priority: encode::priority(app.priority),
-        app_node_label_expression: Some(app.label.as_ref().map_or("<Not set>".into(), shown)),
-        am_node_label_expression: app.master.as_ref().map(|(_, label)| shown(label)),
+        app_node_label_expression: Some(
+            app.label.as_ref().map_or("<Not set>".into(), label_expression),
+        ),
+        am_node_label_expression: app.master.as_ref().map(|(_, label)| label_expression(label)),
         app_timeouts: vec![pb::AppTimeoutsMapProto {
             application_timeout_type: Some(lifetime.application_timeout_type),
             application_timeout: Some(lifetime),
         }],
         ..Default::default()
+    }
+}
+
+pub(crate) fn label_expression(label: &LabelExpr) -> String {
+    match label.is_unlabelled() {
+        true => label.first().to_string(),
+        false => label.to_string(),
     }
 }
 
@@ -149,7 +154,7 @@ pub(super) fn container(app: &AppView, container: &ContainerView) -> pb::Contain
     }
 }
 
-pub(super) fn app_state(state: AppState) -> pb::YarnApplicationStateProto {
+pub(crate) fn app_state(state: AppState) -> pb::YarnApplicationStateProto {
     match state {
         AppState::Accepted => pb::YarnApplicationStateProto::Accepted,
         AppState::Running => pb::YarnApplicationStateProto::Running,
@@ -181,7 +186,7 @@ pub fn lifetime(app: &AppView) -> pb::ApplicationTimeoutProto {
     }
 }
 
-fn rpc_address(rpc: Option<&NodeId>) -> (Option<String>, Option<i32>) {
+pub(crate) fn rpc_address(rpc: Option<&NodeId>) -> (Option<String>, Option<i32>) {
     let port = rpc.map(|rpc| rpc.port).filter(|port| *port != 0);
     (Some(rpc.map_or(ABSENT, |rpc| &rpc.host).into()), Some(port.map_or(-1, Into::into)))
 }

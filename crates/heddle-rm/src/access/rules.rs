@@ -41,6 +41,8 @@ pub enum Action<'a> {
     RunNodeManager,
     /// Read the keys and proxy rules with which a front door authenticates callers.
     Authenticate,
+    /// Read the events that wait for the timeline service, and record what became of them.
+    Publish,
 }
 
 /// What a rule says of one caller and one action.
@@ -142,7 +144,7 @@ pub(super) fn authorize(actor: &Actor, action: Action<'_>) -> Verdict {
             Replica | Unchecked { .. } | Admin(_) | User(_) | Simple { .. } => Denied,
             Host(_) | Master(_) | Anonymous => Denied,
         },
-        Action::Authenticate => match kind {
+        Action::Authenticate | Action::Publish => match kind {
             Replica => Allowed,
             Unchecked { .. } | Admin(_) | User(_) | Simple { .. } => Denied,
             Host(_) | Master(_) | NodeManager | Anonymous => Denied,
@@ -170,6 +172,7 @@ impl fmt::Display for Action<'_> {
             Self::RunNode(node) => write!(f, "act for node {node}"),
             Self::RunNodeManager => f.write_str("act for a NodeManager"),
             Self::Authenticate => f.write_str("read the cluster's keys"),
+            Self::Publish => f.write_str("publish to the timeline service"),
         }
     }
 }

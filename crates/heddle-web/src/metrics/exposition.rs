@@ -54,6 +54,10 @@ pub(super) fn gauge<'a>(name: &'a str, help: &str, value: f64) -> Lines<'a> {
     gauges(name, help, [series(&[], value)])
 }
 
+pub(super) fn counters<'a>(name: &'a str, help: &str, all: Vec<Series>) -> Lines<'a> {
+    family("counter", name, help, all.into_iter())
+}
+
 pub(super) fn counter<'a>(name: &'a str, help: &str, value: u64) -> Lines<'a> {
     family("counter", name, help, [series(&[], value as f64)].into_iter())
 }

@@ -3,6 +3,7 @@
 mod exposition;
 mod replica;
 mod scheduling;
+mod timeline;
 
 use std::sync::Arc;
 
@@ -26,6 +27,8 @@ pub(crate) async fn scrape(
         if door.service.is_ready() {
             let metrics = door.service.metrics(&Actor::ANONYMOUS).await?;
             sink.extend(scheduling::lines(&metrics)).await?;
+            let tallies = door.service.timeline_tallies(&Actor::ANONYMOUS).await?;
+            sink.extend(timeline::lines(&tallies)).await?;
         }
         Ok(sink)
     });
