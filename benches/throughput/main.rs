@@ -3,6 +3,7 @@
 //! `docs/testing.md` describes the workload.
 
 mod failover;
+mod greed;
 mod polling;
 mod soak;
 mod workload;
@@ -35,6 +36,9 @@ struct Args {
     /// an application that waits
     #[arg(long, value_name = "CLIENTS", conflicts_with = "soak")]
     pollers: Option<u32>,
+    /// Instead, time one user's writes while another sends the costliest calls that there are
+    #[arg(long, conflicts_with_all = ["soak", "pollers"])]
+    greed: bool,
     /// Cargo passes this to a benchmark. Without it, as under `cargo test`, a tiny run shows that
     /// the benchmark still works.
     #[arg(long, hide = true)]
@@ -54,10 +58,17 @@ async fn main() {
             kills: 1,
             soak: None,
             pollers: Some(2),
+            greed: true,
             bench: false,
         };
     }
     heddle_harness::allow_many_connections();
+    if args.greed {
+        greed::measure(args.nodes).await;
+        if args.bench {
+            return;
+        }
+    }
     let setup = workload::setup();
     let mut cluster =
         Cluster::start(env!("CARGO_BIN_EXE_heddle"), env!("CARGO_TARGET_TMPDIR"), &setup).await;

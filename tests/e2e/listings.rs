@@ -159,7 +159,7 @@ async fn a_page_ends_at_its_bytes_and_the_client_joins_the_pages_of_every_listin
     let request = ListApplicationsRequest { page_size: 1_000, ..Default::default() };
     let page = rig.api.list_applications(request).await.unwrap();
     assert_eq!((page.applications.len(), &page.next_page_token), (47, &page.applications[46].id));
-    assert_eq!(rig.cli.json("app list --all").await["applications"].as_array().unwrap().len(), 50);
+    assert_eq!(rig.cli.json("app list").await["applications"].as_array().unwrap().len(), 50);
 
     let hosts = Vec::from_iter((0..4_500).map(|n| format!("n{n:04}")));
     let mapping = |host: &String| Mapping { target: host.clone(), label: Some(String::new()) };

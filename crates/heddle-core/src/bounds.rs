@@ -11,6 +11,8 @@ pub const NAME_BYTES: usize = 255;
 pub const TEXT_BYTES: usize = 1024;
 pub const APP_DIAGNOSTICS_BYTES: usize = 64 * 1024;
 pub const EXIT_DIAGNOSTICS_BYTES: usize = 4 * 1024;
+/// The diagnostics of all earlier attempts of a finished application. The latest are kept.
+pub const PAST_ATTEMPTS_BYTES: usize = 32 * 1024;
 pub const LAUNCH_BYTES: usize = 512 * 1024;
 /// The ACLs and log settings of an application that came through Hadoop's protocols.
 pub const APP_EXTRAS_BYTES: usize = 16 * 1024;

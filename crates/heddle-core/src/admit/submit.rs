@@ -8,7 +8,7 @@ use crate::command::{Command, Proposal, QueueSlot};
 use crate::config::{Caller, QueueConfig, Workers};
 use crate::model::{AppSpec, MasterSpec};
 use crate::queues::FundedLeaves;
-use crate::request::Submission;
+use crate::request::{Request, Submission};
 use crate::{AppId, Fraction, LabelExpr, Name, Queue, QueueTree, Refusal, State, bounds};
 
 impl State {
@@ -114,6 +114,16 @@ impl State {
             self.check_label(queue, label)?;
         }
         Ok(self.against_these_queues(Command::Move { app: app.id, slot }))
+    }
+
+    /// Whether admitting a request would work out a tree with a new queue, which is costly.
+    pub fn would_create_queue(&self, request: &Request) -> bool {
+        let path = match request {
+            Request::Submit(it) => self.route(&it.queue, &it.caller, &it.name),
+            Request::Move { queue, .. } => self.locate(queue),
+            _ => return false,
+        };
+        path.is_ok_and(|path| self.queues().at(&path).is_none())
     }
 
     /// The queue tree as it will be once it has a leaf at `path`.

@@ -1,14 +1,14 @@
 //! Callers' proposals, waiting for a place in an entry.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::collections::VecDeque;
 
 use heddle_core::command::{Command, Proposal};
 use heddle_core::format::{self, NEWEST_LEVEL};
 use heddle_core::request::Request;
-use heddle_core::{Name, Refusal, State};
+use heddle_core::{Refusal, State};
 
 use super::calls::change_for;
+use super::turns::Turns;
 use super::{Caller, Leader, PendingCall};
 use crate::Note;
 use crate::calls::Call;
@@ -65,37 +65,24 @@ pub(super) struct ProposalBatcher<C> {
     ordinary: VecDeque<Queued<C>>,
     /// By user, the changes that advance the queues' epoch: moves and configurations. Each would void
     /// what follows it in its entry, so an entry ends with one at most, and users take turns.
-    voiding: BTreeMap<Name, VecDeque<Queued<C>>>,
-    last_turn: Name,
+    voiding: Turns<Queued<C>>,
 }
 
 impl<C> Default for ProposalBatcher<C> {
     fn default() -> Self {
-        Self { ordinary: VecDeque::new(), voiding: BTreeMap::new(), last_turn: Name::default() }
+        Self { ordinary: VecDeque::new(), voiding: Turns::default() }
     }
 }
 
 impl<C> ProposalBatcher<C> {
     pub(super) fn push(&mut self, queued: Queued<C>) {
-        let queue = match queued.call.call() {
+        match queued.call.call() {
             Some(Call::Write { request: Request::Move { caller, .. }, .. }) => {
-                self.voiding.entry(caller.user.clone()).or_default()
+                self.voiding.push(caller.user.clone(), queued)
             }
-            Some(Call::Configure { by, .. }) => self.voiding.entry(by.into()).or_default(),
-            _ => &mut self.ordinary,
-        };
-        queue.push_back(queued);
-    }
-
-    fn next_voiding(&mut self) -> Option<Queued<C>> {
-        let later = self.voiding.range::<Name, _>((Excluded(&self.last_turn), Unbounded));
-        self.last_turn = later.chain(&self.voiding).next()?.0.clone();
-        let mut queue = self.voiding.remove(&self.last_turn)?;
-        let queued = queue.pop_front();
-        if !queue.is_empty() {
-            self.voiding.insert(self.last_turn.clone(), queue);
+            Some(Call::Configure { by, .. }) => self.voiding.push(by.into(), queued),
+            _ => self.ordinary.push_back(queued),
         }
-        queued
     }
 }
 
@@ -104,7 +91,7 @@ impl<C: Caller> Leader<C> {
     pub(super) fn take_batch(&mut self, applied: &Applied) -> Vec<Queued<C>> {
         self.memory.begin_entry();
         let last = loop {
-            let Some(queued) = self.batcher.next_voiding() else { break None };
+            let Some(queued) = self.batcher.voiding.pop() else { break None };
             if let Some(queued) = self.recheck(queued, applied) {
                 break Some(queued);
             }

@@ -16,6 +16,7 @@ mod memory;
 mod scheduler;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod vitals;
 
 use std::mem::take;
@@ -34,6 +35,7 @@ pub(crate) use self::configure::Validation;
 use self::long_polls::LongPolls;
 use self::memory::MemoryShares;
 use self::scheduler::Scheduler;
+use self::turns::Turns;
 use self::vitals::HeardVitals;
 use crate::calls::Answer;
 use crate::machine::{Applied, Receipt};
@@ -95,6 +97,8 @@ pub(crate) struct Leader<C> {
     setup: Setup,
     stage: Stage,
     scheduler: Scheduler,
+    /// The calls that are too costly to check as they arrive.
+    heavy: Turns<PendingCall<C>>,
     batcher: ProposalBatcher<C>,
     /// For each proposal of the entry in flight, the call that waits for it, if any.
     in_flight: Option<Vec<Option<PendingCall<C>>>>,
@@ -114,6 +118,7 @@ impl<C: Caller> Leader<C> {
             setup,
             stage: Stage::Elected,
             scheduler: Scheduler::new(now.steady_ms),
+            heavy: Turns::default(),
             batcher: ProposalBatcher::default(),
             in_flight: None,
             unconfirmed: Vec::new(),
@@ -135,7 +140,7 @@ impl<C: Caller> Leader<C> {
         self.scheduler.advance_to(now.steady_ms);
         for event in events {
             match event {
-                Event::Called(call) => self.receive(call, applied),
+                Event::Called(call) => self.arrive(call, applied),
                 Event::Committed(receipt) => self.committed(*receipt, applied),
                 Event::Confirmed(calls) => {
                     calls.into_iter().for_each(|call| self.admit(call.confirmed(), applied))
@@ -165,7 +170,8 @@ impl<C: Caller> Leader<C> {
     pub(crate) fn next_step_ms(&self) -> u64 {
         let is_free = self.stage == Stage::Serving && self.in_flight.is_none();
         let round_ms = self.scheduler.next_round_ms().filter(|_| is_free);
-        let deadlines = [round_ms, self.long_polls.next_expiry_ms()].into_iter().flatten();
+        let turn_ms = (is_free && !self.heavy.is_empty()).then(|| self.clock.steady_ms());
+        let deadlines = [round_ms, turn_ms, self.long_polls.next_expiry_ms()].into_iter().flatten();
         deadlines.fold(self.scheduler.next_tick_ms(), u64::min)
     }
 
@@ -177,6 +183,7 @@ impl<C: Caller> Leader<C> {
             decisions.extend(self.scheduler.expire(state, &self.clock));
             upkeep = self.upkeep(state);
         }
+        self.take_turns(applied);
         let own = |changes: Vec<Change>| changes.into_iter().map(|change| (change, None));
         let called = self.take_batch(applied).into_iter().map(|it| (it.change, Some(it.call)));
         let (changes, calls): (Vec<_>, _) = own(decisions).chain(called).chain(own(upkeep)).unzip();

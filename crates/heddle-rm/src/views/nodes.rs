@@ -184,6 +184,7 @@ impl Service {
 
         // The state keeps nodes in order, so a page costs only its own length.
         let (served, ()) = self.view(actor, Action::ReadCluster, freshness, |_, _| Ok(())).await?;
+        let _place = page.take_place().await;
         let mut listing = Listing { served, items: Vec::new(), next: None };
         let mut last_kept = None;
         self.each_node(page.after, page.descending, |state, node| {

@@ -223,6 +223,9 @@ impl State {
         if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
             master.launch = Bytes::new();
         }
+        if self.level() >= 3 {
+            app.shrink_for_history(&self.policy().bounds);
+        }
         let app = Arc::<App>::from(app);
         self.changes.ended.push(app.clone());
         self.stored.finished.insert(id, app);

@@ -111,11 +111,4 @@ impl State {
             queue.automatic && queue.children.is_empty() && self.app_counts(queue.ix).total() == 0
         })
     }
-
-    pub(super) fn remove_idle_queue(&mut self, path: &str) {
-        if self.is_idle_auto_queue(path) {
-            self.stored.auto_queues.remove(path);
-            self.rebuild_accounting(QueueTree::new(self.config(), &self.stored.auto_queues));
-        }
-    }
 }

@@ -15,6 +15,7 @@ mod attributes;
 mod config;
 mod containers;
 mod counters;
+mod history;
 mod hosts;
 mod ids;
 mod labels;
@@ -106,7 +107,7 @@ impl State {
             }
 
             Command::Round(steps) => steps.into_iter().for_each(|step| self.take_step(step)),
-            Command::Expire(overdue) => overdue.into_iter().for_each(|item| self.expire(item)),
+            Command::Expire(overdue) => self.expire(overdue),
 
             Command::Yarn(command) => self.execute_yarn(command)?,
             Command::ResizeNodes(sizes) => self.resize_nodes(sizes)?,

@@ -4,7 +4,7 @@
 use crate::command::{Overdue, Placement, Step};
 use crate::model::{Departure, Exit, Locality, Node, Phase, exit_status};
 use crate::state::accounting::Sign;
-use crate::{AttemptId, ContainerId, State};
+use crate::{AttemptId, ContainerId, QueueTree, State};
 
 impl State {
     pub(super) fn take_step(&mut self, step: Step) {
@@ -82,7 +82,16 @@ impl State {
         self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
     }
 
-    pub(super) fn expire(&mut self, overdue: Overdue) {
+    pub(super) fn expire(&mut self, overdue: Vec<Overdue>) {
+        let automatic = self.stored.auto_queues.len();
+        overdue.into_iter().for_each(|item| self.expire_one(item));
+        // The tree is made once for all the idle queues, since making it costs a pass over the state.
+        if self.stored.auto_queues.len() < automatic {
+            self.rebuild_accounting(QueueTree::new(self.config(), &self.stored.auto_queues));
+        }
+    }
+
+    fn expire_one(&mut self, overdue: Overdue) {
         match overdue {
             Overdue::SilentNode(node) => {
                 self.depart(node, Departure::Lost, &self.wording().node_silent.text())
@@ -101,7 +110,11 @@ impl State {
                 self.kill(app, self.wording().lifetime_exceeded.text());
             }
             Overdue::DrainedNode(node) => self.decommission(node),
-            Overdue::IdleQueue(path) => self.remove_idle_queue(&path),
+            Overdue::IdleQueue(path) => {
+                if self.is_idle_auto_queue(&path) {
+                    self.stored.auto_queues.remove(&path);
+                }
+            }
             Overdue::Eviction(node, victims, _) => self.evict(node, victims),
         }
     }

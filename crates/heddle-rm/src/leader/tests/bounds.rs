@@ -80,3 +80,19 @@ fn an_am_that_is_behind_with_its_exits_gets_no_more_grants_than_exits() {
     let replies = [2, 3, 4].map(|response_id| rig.allocate(poll(response_id)));
     assert_eq!(replies.map(|it| (it.granted.len(), it.exited.len())), [(1, 1), (1, 1), (3, 1)]);
 }
+
+#[test]
+fn a_finished_application_does_not_keep_the_hosts_that_its_am_asked_for() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    let (app, caller) = (rig.draw_id(Drawer::default()), config::Caller::named("ann"));
+    let place = heddle_core::model::Place { count: 1, strict: false };
+    let places = (0..10_000).map(|host| (format!("h{host}").into(), place)).collect();
+    let ask = AskRequest { size: NamedResources::new(1_024, 1), places, ..AskRequest::default() };
+    let master = Some((ask, vec![0; 1_000].into()));
+    rig.settle(Request::Submit(
+        Submission { master, ..Submission::new(app, caller.clone()) }.into(),
+    ))
+    .unwrap();
+    rig.settle(Request::Kill { app, caller }).unwrap();
+    assert!(encoded_len(NEWEST_LEVEL, rig.applied.state.app(app).unwrap()).unwrap() < 500);
+}

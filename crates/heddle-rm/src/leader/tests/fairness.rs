@@ -98,6 +98,26 @@ fn a_burst_of_large_submissions_stops_at_its_users_share_and_others_go_on() {
 }
 
 #[test]
+fn heavy_calls_take_turns_by_user_and_light_ones_share_each_entry_with_them() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    let attempts = ["bob", "bob", "bob", "cy"].map(|user| (user, rig.add_app(user, None)));
+    assert_eq!(rig.write("first", add_label("a")), ["propose AddLabels"]);
+    for (user, attempt) in attempts {
+        let place = heddle_core::model::Place { count: 1, strict: false };
+        let places = (0..10_000).map(|host| (format!("h{host}").into(), place)).collect();
+        let size = NamedResources::new(1_024, 1);
+        let ask = AskRequest { size, count: 1, places, ..AskRequest::default() };
+        let asks = vec![(AskKey { priority: 1, request_id: 0 }, ask)];
+        rig.call(user, Call::Allocate(Allocation { asks, ..Allocation::poll(attempt, 0) }), 0);
+    }
+    rig.write("ann", add_label("b"));
+    assert_eq!(rig.commit(), ["answer first", "propose AddLabels Allocate"]);
+    assert_eq!(rig.commit(), ["answer ann", "answer bob", "propose Allocate"]);
+    assert_eq!(rig.commit(), ["answer cy", "propose Allocate"]);
+    assert_eq!(rig.commit_all(), ["answer bob", "propose Allocate", "answer bob"]);
+}
+
+#[test]
 fn nodes_stop_at_a_share_of_their_own_and_a_known_one_may_always_return() {
     let mut rig = Rig::serving(NEWEST_LEVEL);
     let mut register = |host: usize, boot_id| {

@@ -85,7 +85,11 @@ impl Rig {
         assert_eq!(rig.step([]), ["propose"]);
         assert_eq!(rig.commit(), ["ask for the level"]);
         assert_eq!(rig.step([Event::CommonLevel(level)]), ["propose Found"]);
-        let preparation = if level < 3 { &["serve"][..] } else { &["propose SetPolicy", "serve"] };
+        let preparation = if level < 3 {
+            &["serve"][..]
+        } else {
+            &["propose RollTokenSecret SetPolicy", "serve"]
+        };
         assert_eq!(rig.commit_all(), preparation);
         rig
     }
