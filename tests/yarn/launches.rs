@@ -67,6 +67,26 @@ async fn a_refused_start_fails_the_attempt_but_a_repeated_one_does_not() {
 }
 
 #[tokio::test]
+async fn an_am_cannot_be_started_twice() {
+    let site = Site::start("").await;
+    let mut manager = Manager::join(&site).await;
+    let app = site.submit(managed()).await.unwrap();
+    until("each replica to have tried", async || {
+        manager.beat(&site).await;
+        manager.received().starts.len() > 3
+    })
+    .await;
+    // A NodeManager remembers the tokens that it has honoured by their expiry.
+    let starts = manager.received().starts.clone();
+    assert!(starts.iter().all(|start| start.container_token == starts[0].container_token));
+
+    // It forgets them if it restarts, here before it has ever reported the container.
+    master_of(app, &starts[0]).register(&site, "").await.unwrap();
+    manager.register(&site).await;
+    manager.await_start(&site, 2).await;
+}
+
+#[tokio::test]
 async fn a_second_attempt_inherits_kept_containers_and_fences_the_first() {
     let site = Site::start("").await;
     let mut manager = Manager::join(&site).await;

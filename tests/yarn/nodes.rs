@@ -74,6 +74,28 @@ async fn an_excluded_node_drains_and_then_stays_out() {
 }
 
 #[tokio::test]
+async fn a_drain_can_be_set_to_wait_for_containers_alone() {
+    let site = Site::start(
+        "yarn.resourcemanager.decommissioning-nodes-watcher.wait-for-applications=false",
+    )
+    .await;
+    let mut manager = Manager::join(&site).await;
+    let mut master = Master::start(&site).await;
+    let container = master.get(&site, &[ask("*", 1)]).await;
+    manager.run(&container.container_token);
+    assert!(site.heddle(&["node", "drain", "localhost"]).status.success());
+    assert_eq!(manager.beat(&site).await.node_action(), pb::NodeActionProto::Normal);
+
+    manager.exit(container.id, 0);
+    until("the order to shut down", async || {
+        manager.beat(&site).await.node_action() == pb::NodeActionProto::Shutdown
+    })
+    .await;
+    let exit = master.await_news(&site, |mut it| it.completed_container_statuses.pop()).await;
+    assert_eq!(exit.exit_status(), 0);
+}
+
+#[tokio::test]
 async fn a_new_cluster_obeys_its_include_file_from_the_first_node() {
     let site = Site::prepare("yarn.resourcemanager.nodes.include-path=$DIR/include");
     fs::write(site.file("include"), "elsewhere\n").unwrap();

@@ -87,6 +87,24 @@ async fn every_replica_proxies_to_the_registered_url_alone() {
 }
 
 #[tokio::test]
+async fn a_tracking_url_keeps_its_query_and_fragment() {
+    let site = Site::start("").await;
+    let master = Master::submit(&site).await;
+    let front_page = base_of(&site, master.app).await + "/";
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("{}/ui?dag=1#top", listener.local_addr().unwrap());
+    master.register(&site, &url).await.unwrap();
+    tokio::spawn(echo(listener));
+    let answer = get(&site, 0, &format!("{front_page}?tab=2")).await;
+    assert!(answer.contains("get /ui?dag=1&tab=2 "), "{answer}");
+
+    let history = "http://history.example/tez-ui?a=1#/tez-app/1";
+    master.finish(&site, history).await;
+    let answer = get(&site, 1, &front_page).await;
+    assert!(answer.contains(&format!("location: {history}\r\n")), "{answer}");
+}
+
+#[tokio::test]
 async fn a_managed_am_is_reached_on_its_node() {
     let site = Site::start("").await;
     let mut manager = Manager::join(&site).await;

@@ -55,6 +55,15 @@ pub(crate) fn about_app(error: impl Into<Error>) -> Exception {
     })
 }
 
+/// The exception for an error in a client's call that names an attempt.
+pub(crate) fn about_attempt(error: Error) -> Exception {
+    classify(error, |kind| match kind {
+        RefusalKind::NotFound => Class::ApplicationNotFound,
+        RefusalKind::Fenced => Class::ApplicationAttemptNotFound,
+        _ => Class::Yarn,
+    })
+}
+
 /// The exception for an error in a call that asks for containers.
 pub(crate) fn about_asks(error: impl Into<Error>) -> Exception {
     classify(error.into(), |kind| match kind {

@@ -78,6 +78,8 @@ impl Handler for PortHandler {
                 "getNewApplication" => new_application,
                 "submitApplication" => submit,
                 "forceKillApplication" => kill,
+                "failApplicationAttempt" => fail_attempt,
+                "signalToContainer" => signal,
                 "moveApplicationAcrossQueues" => move_application,
                 "updateApplicationPriority" => set_priority,
                 "updateApplicationTimeouts" => set_timeouts,
@@ -104,7 +106,7 @@ impl Handler for PortHandler {
                 "allocate" => allocate,
                 "finishApplicationMaster" => finish_master,
             },
-            (Port::Tracker, TRACKER) => route! { door, call, &Actor::NODE_MANAGER;
+            (Port::Tracker, TRACKER) => route! { door, call, (&Actor::NODE_MANAGER, call);
                 "registerNodeManager" => register_manager,
                 "nodeHeartbeat" => heartbeat,
                 "unRegisterNodeManager" => unregister_manager,

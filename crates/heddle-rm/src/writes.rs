@@ -8,6 +8,7 @@ use heddle_core::format::Since;
 use heddle_core::model::{Drawer, NodeSpec};
 use heddle_core::request::{AskRequest, Heartbeat, Request};
 use heddle_core::timeline::TimelineRequest;
+use heddle_core::yarn::Origin;
 use heddle_core::{
     AllocateReply, AppId, AttemptId, HeartbeatReply, Refusal, RegisterMasterReply,
     RegisterNodeReply, bounds,
@@ -43,6 +44,10 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         Request::NewApplication(_) => (Submit, Some("NewApplication")),
         Request::Submit(_) => (Submit, None),
         Request::Kill { app, .. } => (ChangeApp(*app), None),
+        Request::FailAttempt { attempt, .. } => (ChangeApp(attempt.app), None),
+        Request::SendSignal { signal, .. } => {
+            (ChangeApp(signal.container.app()), Some("SendSignal"))
+        }
         Request::Move { app, .. } => (ChangeApp(*app), Some("Move")),
         Request::SetPriority { app, .. } => (ChangeApp(*app), Some("SetPriority")),
         Request::SetDeadline { app, .. } => (ChangeApp(*app), Some("SetDeadline")),
@@ -56,7 +61,7 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         Request::Timeline(_, TimelineRequest::ReportCollectors(..)) => (RunNodeManager, None),
         Request::Timeline(..) => (Action::Authenticate, None),
         Request::RegisterNodeManager(_) => (RunNodeManager, None),
-        Request::UnregisterNodeManager(_) => (RunNodeManager, Some("UnregisterNodeManager")),
+        Request::UnregisterNodeManager(..) => (RunNodeManager, Some("UnregisterNodeManager")),
     }
 }
 
@@ -65,6 +70,8 @@ pub(crate) fn caller_in(request: &mut Request) -> Option<&mut Caller> {
     match request {
         Request::Submit(submission) => Some(&mut submission.caller),
         Request::Kill { caller, .. }
+        | Request::FailAttempt { caller, .. }
+        | Request::SendSignal { caller, .. }
         | Request::Move { caller, .. }
         | Request::SetPriority { caller, .. }
         | Request::SetDeadline { caller, .. } => Some(caller),
@@ -77,6 +84,15 @@ fn drawer_in(request: &mut Request) -> Option<&mut Since<3, Drawer>> {
     match request {
         Request::NewApplication(drawer) => Some(drawer),
         Request::Submit(submission) => Some(&mut submission.submitter),
+        _ => None,
+    }
+}
+
+/// Which call of a NodeManager carried a request, if the request can say.
+fn origin_in(request: &mut Request) -> Option<&mut Since<3, Option<Origin>>> {
+    match request {
+        Request::RegisterNodeManager(spec) => Some(&mut spec.origin),
+        Request::UnregisterNodeManager(_, origin) => Some(origin),
         _ => None,
     }
 }
@@ -107,6 +123,9 @@ impl Service {
         }
         if let Request::RegisterNodeManager(spec) = &mut request {
             spec.profile = Since::if_at(self.level_in_force().await?, spec.profile.take());
+        }
+        if let Some(origin) = origin_in(&mut request) {
+            *origin = Since::if_at(self.level_in_force().await?, origin.0);
         }
         let call = Call::Write { request, request_id, by };
         expect_reply!(Written, self.call(call, Duration::ZERO).await)

@@ -127,7 +127,14 @@ impl Manager {
         });
         self.registration.container_statuses = recovered.collect();
         let reply = site.call((TRACKER, user("yarn")), "registerNodeManager", &self.registration);
-        let reply: pb::RegisterNodeManagerResponseProto = reply.await.unwrap();
+        let reply = reply.await.unwrap();
+        self.take_welcome(reply)
+    }
+
+    pub(crate) fn take_welcome(
+        &mut self,
+        reply: pb::RegisterNodeManagerResponseProto,
+    ) -> pb::RegisterNodeManagerResponseProto {
         (self.rm_identifier, self.response_id) = (reply.rm_identifier(), 0);
         self.learn(&reply.nm_token_master_key, &reply.container_token_master_key);
         reply
@@ -135,21 +142,22 @@ impl Manager {
 
     /// A heartbeat whose reply never arrives, as far as the NodeManager knows.
     pub(crate) async fn beat_unheard(&self, site: &Site) -> pb::NodeHeartbeatResponseProto {
-        let request = {
-            let received = self.received();
-            pb::NodeHeartbeatRequestProto {
-                node_status: Some(pb::NodeStatusProto {
-                    node_id: self.registration.node_id.clone(),
-                    response_id: Some(self.response_id),
-                    containers_statuses: self.containers.clone(),
-                    ..Default::default()
-                }),
-                last_known_nm_token_master_key: received.node_keys.front().cloned(),
-                last_known_container_token_master_key: received.container_keys.front().cloned(),
+        site.call((TRACKER, user("yarn")), "nodeHeartbeat", &self.heartbeat()).await.unwrap()
+    }
+
+    pub(crate) fn heartbeat(&self) -> pb::NodeHeartbeatRequestProto {
+        let received = self.received();
+        pb::NodeHeartbeatRequestProto {
+            node_status: Some(pb::NodeStatusProto {
+                node_id: self.registration.node_id.clone(),
+                response_id: Some(self.response_id),
+                containers_statuses: self.containers.clone(),
                 ..Default::default()
-            }
-        };
-        site.call((TRACKER, user("yarn")), "nodeHeartbeat", &request).await.unwrap()
+            }),
+            last_known_nm_token_master_key: received.node_keys.front().cloned(),
+            last_known_container_token_master_key: received.container_keys.front().cloned(),
+            ..Default::default()
+        }
     }
 
     pub(crate) async fn beat(&mut self, site: &Site) -> pb::NodeHeartbeatResponseProto {

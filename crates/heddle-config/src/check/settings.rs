@@ -149,7 +149,10 @@ fn timers(reader: &Reader, stock: Timers) -> Timers {
             stock.container_expiry_ms,
         ),
         drain_timeout_ms: drain_timeout(reader),
-        drain_waits_for_apps: stock.drain_waits_for_apps,
+        drain_waits_for_apps: reader.flag(
+            &manager("decommissioning-nodes-watcher.wait-for-applications"),
+            stock.drain_waits_for_apps,
+        ),
         master_key_roll_ms: key_roll("am-rm", stock.master_key_roll_ms),
         node_key_roll_ms: key_roll("nm", stock.node_key_roll_ms),
         container_key_roll_ms: key_roll("container", stock.container_key_roll_ms),

@@ -75,6 +75,15 @@ impl State {
                 let user = bounds::head(&caller.user, bounds::NAME_BYTES);
                 Command::Kill { app, diagnostics: format!("Application killed by user {user}") }
             }
+            Request::FailAttempt { attempt, caller, .. } => {
+                let app = self.app(attempt.app)?;
+                self.check_owner(app, &caller, "fail an attempt of")?;
+                if !(1..=app.attempt.id().number).contains(&attempt.number) {
+                    return Err(Refusal::fenced(format!("unknown attempt {attempt}")));
+                }
+                let user = bounds::head(&caller.user, bounds::NAME_BYTES);
+                Command::FailAttempt { attempt, why: format!("it was failed by user {user}") }
+            }
             Request::Move { app, caller, queue } => return self.admit_move(app, &caller, &queue),
             Request::SetPriority { app, caller, priority } => {
                 let app = self.unfinished_app(app)?;
@@ -103,8 +112,13 @@ impl State {
                 }
                 Command::Yarn(YarnCommand::RegisterNodeManager(spec))
             }
-            Request::UnregisterNodeManager(node) => {
-                Command::Yarn(YarnCommand::UnregisterNodeManager(node))
+            Request::UnregisterNodeManager(node, origin) => {
+                Command::Yarn(YarnCommand::UnregisterNodeManager(node, origin))
+            }
+            Request::SendSignal { level, signal, caller } => {
+                self.check_owner(self.app(signal.container.app())?, &caller, "signal")?;
+                self.check_room_for(signal)?;
+                Command::Yarn(YarnCommand::SendSignal(level, signal))
             }
             Request::SetHostLists { lists, first } => {
                 let listed = lists.include.len() + lists.exclude.len();

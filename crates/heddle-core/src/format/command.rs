@@ -145,6 +145,11 @@ pub enum Command {
     ShiftTime {
         by_ms: i64,
     },
+    /// Counts as a failure of the AM. Does nothing for an attempt that has ended.
+    FailAttempt {
+        attempt: AttemptId,
+        why: String,
+    },
     Revoke(Revocation),
     /// Gives the applications whose ids are yet to be issued another secret for their AMs' tokens.
     RollTokenSecret(TokenSecret),
@@ -181,7 +186,7 @@ impl Command {
             | Self::ResizeNodes(_)
             | Self::SetLifetime { .. }
             | Self::DescribeMaster { .. } => FIRST_LEVEL,
-            Self::SetPolicy(_) | Self::ShiftTime { .. } => 3,
+            Self::SetPolicy(_) | Self::FailAttempt { .. } | Self::ShiftTime { .. } => 3,
             Self::Revoke(_) | Self::RollTokenSecret(_) | Self::Timeline(_) => 3,
         };
         of_kind.max(lowest_level(self))

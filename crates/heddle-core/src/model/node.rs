@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AskKey, NodeContainers};
 use crate::format::Since;
+use crate::yarn::Origins;
 use crate::yarn::{Profile, Resized};
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
@@ -40,6 +41,8 @@ pub struct Node {
     pub reservation: Option<Reservation>,
     /// How a NodeManager that has departed spelt its host, by which AMs still know it.
     pub departed_as: Since<3, Option<Name>>,
+    /// Handed on from one registration of a NodeManager to the next.
+    pub(crate) origins: Since<3, Origins>,
     /// When the node last registered.
     pub registered_ms: Since<3, u64>,
     /// `None` for an agent.

@@ -10,10 +10,10 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Command, Proposal};
-use crate::format::Since;
+use crate::format::{Needs, Since};
 use crate::model::{Departure, Exit, Node, exit_status};
 use crate::request::Heartbeat;
-use crate::yarn::{HostLists, LogNews, NodeManager, ResponseId, Vitals, YarnCommand};
+use crate::yarn::{HostLists, LogNews, NodeManager, ResponseId, Signal, Vitals, YarnCommand};
 use crate::{
     AppId, Attributes, ContainerId, HeartbeatReply, NamedResources, NodeId, Partition, Refusal,
     State,
@@ -41,6 +41,7 @@ pub struct NodeManagerReply {
     pub clean_up: BTreeSet<AppId>,
     /// Whether the label that the NodeManager reports is one that the cluster has.
     pub label_is_known: bool,
+    pub signals: Since<3, Vec<Signal>>,
     /// A size that an administrator has given the node, and that it may not know of yet.
     pub size: Since<3, Option<NamedResources>>,
 }
@@ -104,6 +105,10 @@ impl State {
             let report = YarnCommand::ReportNodeManager { node: node.key, cleaned, attributes };
             return Ok(Some(Command::Yarn(report).into()));
         }
+        if manager.signals_until(echo.turn) > 0 {
+            let forget = YarnCommand::ForgetSignals(Needs, node.key, echo.turn);
+            return Ok(Some(Command::Yarn(forget).into()));
+        }
         let is_news = |(app, news): &(AppId, LogNews)| {
             self.app(*app).is_ok_and(|app| app.logs.is_news(node.key, *news))
         };
@@ -149,6 +154,7 @@ impl State {
             orders: self.heartbeat_reply(&beat.as_from(node), now_ms)?,
             clean_up: strays.filter(may_clean).chain(due).collect(),
             label_is_known: self.labels().exists(&node.spec.reported_label),
+            signals: Since(manager.signals.iter().map(|(_, signal)| *signal).collect()),
             size: Since(self.recent_size(node, now_ms).filter(|_| is_behind)),
         })
     }

@@ -11,7 +11,7 @@ use crate::config::Caller;
 use crate::format::{Needs, Since};
 use crate::model::{Drawer, Exit, FinalStatus, NodeSpec, Place, Revocation};
 use crate::timeline::TimelineRequest;
-use crate::yarn::{AttributeEdit, HostLists, NodeManagerSpec, NodeSize, YarnSpec};
+use crate::yarn::{AttributeEdit, HostLists, NodeManagerSpec, NodeSize, Origin, Signal, YarnSpec};
 use crate::{
     AppId, AttemptId, ContainerId, Label, LabelExpr, Name, NamedResources, NodeId, NodeTarget,
     Partition, Rule,
@@ -67,7 +67,7 @@ pub enum Request {
     },
 
     RegisterNodeManager(Box<NodeManagerSpec>),
-    UnregisterNodeManager(NodeId),
+    UnregisterNodeManager(NodeId, Since<3, Option<Origin>>),
     /// `first` applies them only if none have been read before.
     SetHostLists {
         lists: HostLists,
@@ -89,6 +89,16 @@ pub enum Request {
     },
     /// Has every replica look up users' groups afresh.
     ForgetGroups,
+    FailAttempt {
+        level: Needs<3>,
+        attempt: AttemptId,
+        caller: Caller,
+    },
+    SendSignal {
+        level: Needs<3>,
+        signal: Signal,
+        caller: Caller,
+    },
     Revoke(Revocation, Needs<3>),
     Timeline(Needs<3>, TimelineRequest),
     /// Takes `dynamic-resources.xml`. `first` applies it only if it has never been read.

@@ -6,6 +6,8 @@ mod attributes;
 mod hosts;
 mod keys;
 mod logs;
+mod origins;
+mod signals;
 mod sizes;
 mod turns;
 mod vitals;
@@ -23,9 +25,13 @@ pub use hosts::HostLists;
 pub use keys::{KeyKind, Keyring, MasterKey};
 pub(crate) use logs::Aggregation;
 pub use logs::{LogNews, LogStatus};
+pub use origins::Origin;
+pub(crate) use origins::Origins;
+pub use signals::{Signal, SignalCommand};
 pub(crate) use sizes::Resized;
 pub use sizes::{Eviction, NodeSize, Resize};
-pub(crate) use turns::{ResponseId, Turn};
+pub(crate) use turns::ResponseId;
+pub use turns::Turn;
 pub use vitals::{Profile, Utilisation, Vitals};
 
 use crate::config::Acl;
@@ -89,6 +95,8 @@ pub struct NodeManager {
     /// How many clean-ups the NodeManager has acknowledged.
     pub(crate) cleaned: u32,
     pub(crate) turn: Since<3, Turn>,
+    /// The signals that the NodeManager has yet to hear of, oldest first, and the turn of each.
+    pub(crate) signals: Since<3, VecDeque<(Turn, Signal)>>,
 }
 
 /// A NodeManager's registration. Unlike an agent, it may bring running containers with it.
@@ -102,6 +110,7 @@ pub struct NodeManagerSpec {
     pub exited: Vec<Exit>,
     /// The applications for which it holds files.
     pub apps: Vec<AppId>,
+    pub origin: Since<3, Option<Origin>>,
     /// Where its host was found, if the include and exclude files could need that.
     pub address: Since<3, Option<Name>>,
     pub profile: Since<3, Option<Box<Profile>>>,
@@ -121,7 +130,7 @@ pub enum YarnCommand {
         cleaned: u32,
         attributes: Option<Attributes>,
     },
-    UnregisterNodeManager(NodeId),
+    UnregisterNodeManager(NodeId, Since<3, Option<Origin>>),
     /// `first` applies them only if none have been read before.
     SetHostLists {
         lists: HostLists,
@@ -132,6 +141,9 @@ pub enum YarnCommand {
         reports: Vec<(AppId, LogNews)>,
     },
     ForgetGroups,
+    SendSignal(Needs<3>, Signal),
+    /// The NodeManager has had the reply with this turn, and the signals in it.
+    ForgetSignals(Needs<3>, NodeKey, Turn),
     /// `first` applies them only if none have been read before.
     SetNodeSizes {
         sizes: Vec<Resize>,

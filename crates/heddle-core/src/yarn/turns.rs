@@ -5,13 +5,14 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Advances whenever the state learns something of a NodeManager's containers or health.
+/// Advances whenever the state learns something of a NodeManager's containers or health, or has a
+/// signal for it.
 ///
 /// A heartbeat that echoes the present turn was made after all of that, so what it leaves out has
 /// gone. Any other may be older than what the state knows. The default is no turn, which is what a
 /// NodeManager echoes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Turn(u16);
+pub struct Turn(u16);
 
 impl Turn {
     const LAST: u16 = i16::MAX.cast_unsigned();
@@ -23,6 +24,13 @@ impl Turn {
 
     pub(crate) fn next(self) -> Self {
         Self(self.0 % Self::LAST + 1)
+    }
+
+    /// How many turns ago `earlier` was, if it is a turn.
+    pub(crate) fn since(self, earlier: Self) -> Option<u16> {
+        (1..=Self::LAST)
+            .contains(&earlier.0)
+            .then(|| (self.0 + Self::LAST - earlier.0) % Self::LAST)
     }
 }
 
@@ -53,6 +61,7 @@ mod tests {
     #[test]
     fn turns_wrap_past_none_and_every_id_is_a_positive_int() {
         assert_eq!([Turn(Turn::LAST).next(), Turn::first(0)], [Turn(1); 2]);
+        assert_eq!([Turn(Turn::LAST), Turn(0)].map(|turn| Turn(2).since(turn)), [Some(2), None]);
         let highest = ResponseId { turn: Turn(Turn::LAST), clean_ups: u16::MAX };
         assert_eq!(u32::from(highest), i32::MAX.cast_unsigned());
         assert_eq!(ResponseId::from(u32::from(highest)), highest);

@@ -1,7 +1,9 @@
 //! Submitting applications, and changing them afterwards.
 
 use heddle_core::config::Caller;
+use heddle_core::format::Needs;
 use heddle_core::request::Request;
+use heddle_core::yarn::{Signal, SignalCommand};
 use heddle_core::{AppId, Refusal};
 use heddle_rm::views::AppView;
 use heddle_rm::{Actor, Freshness};
@@ -9,7 +11,7 @@ use heddle_yarn_proto as pb;
 
 use super::{reports, submission, times};
 use crate::door::{Answer, Door};
-use crate::exception::{self, about_app};
+use crate::exception::{self, about_app, about_attempt};
 use crate::{decode, encode};
 
 impl Door {
@@ -51,6 +53,33 @@ impl Door {
             .await
             .map_err(about_app)?;
         Ok(pb::KillApplicationResponseProto { is_kill_completed: Some(true) })
+    }
+
+    pub(crate) async fn fail_attempt(
+        &self,
+        actor: &Actor,
+        request: pb::FailApplicationAttemptRequestProto,
+    ) -> Answer<()> {
+        let attempt = decode::attempt(&request.application_attempt_id).map_err(exception::from)?;
+        let fail = Request::FailAttempt { level: Needs, attempt, caller: Caller::default() };
+        self.service.write(actor, fail, "").await.map(drop).map_err(about_attempt)
+    }
+
+    pub(crate) async fn signal(
+        &self,
+        actor: &Actor,
+        request: pb::SignalContainerRequestProto,
+    ) -> Answer<()> {
+        use pb::SignalContainerCommandProto as Stock;
+        let container = decode::container(&Some(request.container_id)).map_err(exception::from)?;
+        let command = match Stock::try_from(request.command) {
+            Ok(Stock::OutputThreadDump) => SignalCommand::ThreadDump,
+            Ok(Stock::GracefulShutdown) => SignalCommand::GracefulShutdown,
+            Ok(Stock::ForcefulShutdown) => SignalCommand::ForcefulShutdown,
+            Err(_) => return Err(exception::not_supported(format!("signal {}", request.command))),
+        };
+        let (signal, caller) = (Signal { container, command }, Caller::default());
+        self.write(actor, Request::SendSignal { level: Needs, signal, caller }).await.map(drop)
     }
 
     pub(crate) async fn move_application(

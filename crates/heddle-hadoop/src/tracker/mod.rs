@@ -7,11 +7,15 @@ mod racks;
 use heddle_core::format::{Needs, Since};
 use heddle_core::model::NodeSpec;
 use heddle_core::request::Request;
-use heddle_core::yarn::{MasterKey, NodeManagerReply, NodeManagerSpec};
+use heddle_core::yarn::{
+    MasterKey, NodeManagerReply, NodeManagerSpec, Origin, Signal, SignalCommand,
+};
 use heddle_core::{Refusal, RefusalKind};
+use heddle_ipc::Call;
 use heddle_rm::views::{ByKeyKind, NodeManagerRegistration};
 use heddle_rm::{Actor, Error};
 use heddle_yarn_proto as pb;
+use sha1::{Digest, Sha1};
 
 pub(crate) use self::launcher::Launcher;
 use self::launcher::Start;
@@ -24,10 +28,10 @@ pub const HADOOP_VERSION: &str = "3.4.2";
 impl Door {
     pub(crate) async fn register_manager(
         &self,
-        actor: &Actor,
+        (actor, call): (&Actor, &Call),
         request: pb::RegisterNodeManagerRequestProto,
     ) -> Answer<pb::RegisterNodeManagerResponseProto> {
-        match self.try_register(actor, &request).await {
+        match self.try_register(actor, origin(call), &request).await {
             Ok(reply) => Ok(reply),
             // An exception would only make the NodeManager try again.
             Err(Error::Refused(refusal)) if refusal.kind != RefusalKind::Fenced => {
@@ -45,6 +49,7 @@ impl Door {
     async fn try_register(
         &self,
         actor: &Actor,
+        origin: Since<3, Option<Origin>>,
         request: &pb::RegisterNodeManagerRequestProto,
     ) -> Result<pb::RegisterNodeManagerResponseProto, Error> {
         let id = decode::node(&request.node_id)?;
@@ -69,6 +74,7 @@ impl Door {
             running,
             exited,
             apps: apps.collect::<Result<_, _>>()?,
+            origin,
             profile: Since(Some(news::profile(request).into())),
         };
         if !self.site.node_sizes.is_empty() && self.service.lacks_node_sizes(actor).await? {
@@ -93,7 +99,7 @@ impl Door {
 
     pub(crate) async fn heartbeat(
         &self,
-        actor: &Actor,
+        (actor, _): (&Actor, &Call),
         request: pb::NodeHeartbeatRequestProto,
     ) -> Answer<pb::NodeHeartbeatResponseProto> {
         let mut beat = news::heartbeat(&request).map_err(exception::from)?;
@@ -102,7 +108,7 @@ impl Door {
         let recorded = beat.exited.iter().map(|exit| encode::container(exit.container)).collect();
         beat.exited.extend(self.launcher.failures(&node, &beat.running));
 
-        let NodeManagerReply { response_id, orders, clean_up, label_is_known, size } =
+        let NodeManagerReply { response_id, orders, clean_up, label_is_known, signals, size } =
             match self.service.node_manager_heartbeat(actor, beat).await {
                 Ok(orders) => orders,
                 Err(error) => return dismissal(error),
@@ -138,6 +144,7 @@ impl Door {
             node_action: Some(pb::NodeActionProto::Normal.into()),
             containers_to_cleanup: orders.kill.into_iter().map(encode::container).collect(),
             applications_to_cleanup: clean_up.into_iter().map(encode::app).collect(),
+            containers_to_signal: signals.iter().map(signal).collect(),
             next_heart_beat_interval: encode::long(orders.heartbeat_ms),
             diagnostics_message: (!complaints.is_empty()).then(|| complaints.join("; ")),
             resource: size.as_ref().map(encode::named_resources),
@@ -150,11 +157,11 @@ impl Door {
 
     pub(crate) async fn unregister_manager(
         &self,
-        actor: &Actor,
+        (actor, call): (&Actor, &Call),
         request: pb::UnRegisterNodeManagerRequestProto,
     ) -> Answer<()> {
         let node = decode::node(&request.node_id).map_err(exception::from)?;
-        self.write(actor, Request::UnregisterNodeManager(node)).await.map(drop)
+        self.write(actor, Request::UnregisterNodeManager(node, origin(call))).await.map(drop)
     }
 }
 
@@ -189,6 +196,28 @@ fn dismissal(error: Error) -> Answer<pb::NodeHeartbeatResponseProto> {
         diagnostics_message: Some(error.to_string()),
         ..Default::default()
     })
+}
+
+fn origin(call: &Call) -> Since<3, Option<Origin>> {
+    let digest = |bytes: &[u8]| {
+        let digest: [u8; 20] = Sha1::digest(bytes).into();
+        u64::from_le_bytes(*digest.first_chunk().expect("a digest has 20 bytes"))
+    };
+    Since((!call.client_id.is_empty()).then(|| Origin {
+        process: digest(&call.client_id),
+        number: call.number,
+        content: digest(&call.body),
+    }))
+}
+
+fn signal(signal: &Signal) -> pb::SignalContainerRequestProto {
+    let command = match signal.command {
+        SignalCommand::ThreadDump => pb::SignalContainerCommandProto::OutputThreadDump,
+        SignalCommand::GracefulShutdown => pb::SignalContainerCommandProto::GracefulShutdown,
+        SignalCommand::ForcefulShutdown => pb::SignalContainerCommandProto::ForcefulShutdown,
+    };
+    let container_id = encode::container(signal.container);
+    pb::SignalContainerRequestProto { container_id, command: command.into() }
 }
 
 fn key(key: MasterKey) -> pb::MasterKeyProto {

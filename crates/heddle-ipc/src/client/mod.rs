@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -71,6 +72,7 @@ impl From<Malformed> for ClientError {
 /// A connection to one protocol of one server. It closes when dropped, and never reconnects.
 pub struct Client {
     id: Bytes,
+    next_call: Arc<AtomicI32>,
     protocol: String,
     requests: mpsc::Sender<Vec<u8>>,
     calls: Arc<Mutex<Calls>>,
@@ -79,7 +81,6 @@ pub struct Client {
 
 #[derive(Default)]
 struct Calls {
-    next_id: i32,
     waiting: HashMap<i32, oneshot::Sender<Result<Bytes, ClientError>>>,
     /// Why the connection ended, once it has.
     ended: Option<ClientError>,
@@ -91,6 +92,21 @@ impl Client {
     /// A server does not answer a plain user's login, so its refusal comes with the first call.
     pub async fn connect(address: &str, protocol: &str, login: Login) -> Result<Self, ClientError> {
         let id = Bytes::copy_from_slice(&digest::random_bytes());
+        Self::open(address, protocol, login, id, Arc::default()).await
+    }
+
+    /// Connects to another server as the same process, whose id and numbering of calls both share.
+    pub async fn connect_beside(&self, address: &str, login: Login) -> Result<Self, ClientError> {
+        Self::open(address, &self.protocol, login, self.id.clone(), self.next_call.clone()).await
+    }
+
+    async fn open(
+        address: &str,
+        protocol: &str,
+        login: Login,
+        id: Bytes,
+        next_call: Arc<AtomicI32>,
+    ) -> Result<Self, ClientError> {
         let opening = timeout(CONNECT_TIMEOUT, Handshake::open(address, protocol, login, &id));
         let Handshake { mut frames, socket } = opening.await.map_err(io::Error::from)??;
         frames.decoder_mut().set_max_frame_length(MAX_REPLY_BYTES);
@@ -103,7 +119,7 @@ impl Client {
             tokio::spawn(read_until_end(frames, calls.clone())),
         ];
         let _tasks = tasks.map(AbortOnDropHandle::new);
-        Ok(Self { id, protocol: protocol.into(), requests, calls, _tasks })
+        Ok(Self { id, next_call, protocol: protocol.into(), requests, calls, _tasks })
     }
 
     /// Calls `method` and waits for as long as the connection lasts.
@@ -114,7 +130,8 @@ impl Client {
         method: &str,
         request: &Q,
     ) -> Result<R, ClientError> {
-        let (waiting, reply) = Waiting::register(&self.calls)?;
+        let call_id = self.next_call.fetch_add(1, Ordering::Relaxed) & i32::MAX;
+        let (waiting, reply) = Waiting::register(&self.calls, call_id)?;
         let method = MethodHeader {
             method: method.into(),
             protocol: self.protocol.clone(),
@@ -143,13 +160,14 @@ struct Waiting<'a> {
 type PendingReply = oneshot::Receiver<Result<Bytes, ClientError>>;
 
 impl<'a> Waiting<'a> {
-    fn register(calls: &'a Mutex<Calls>) -> Result<(Self, PendingReply), ClientError> {
+    fn register(
+        calls: &'a Mutex<Calls>,
+        call_id: i32,
+    ) -> Result<(Self, PendingReply), ClientError> {
         let mut locked = calls.lock();
         if let Some(error) = &locked.ended {
             return Err(error.clone());
         }
-        let call_id = locked.next_id;
-        locked.next_id = call_id.checked_add(1).unwrap_or(0);
         let (sender, reply) = oneshot::channel();
         locked.waiting.insert(call_id, sender);
         Ok((Self { calls, call_id }, reply))

@@ -136,7 +136,7 @@ impl<H: Handler> Calls<H> {
             match header.call_id {
                 0.. => {
                     let cost = least_cost.max(parts.0.len() as u32);
-                    let call = self.parse(parts)?;
+                    let call = self.parse(&header, parts)?;
                     let (arrived, waiting) =
                         (Instant::now(), self.activity.hold(|it| &mut it.waiting_calls));
                     let permit = room.clone().acquire_many_owned(cost).await;
@@ -163,11 +163,13 @@ impl<H: Handler> Calls<H> {
         }
     }
 
-    fn parse(&self, mut parts: Parts) -> Result<Call, End> {
+    fn parse(&self, header: &RequestHeader, mut parts: Parts) -> Result<Call, End> {
         let MethodHeader { method, protocol, .. } = parts.message()?;
         let body = parts.bytes()?;
         check_body(&body)?;
-        Ok(Call { identity: self.identity.clone(), peer: self.peer, protocol, method, body })
+        let (identity, peer) = (self.identity.clone(), self.peer);
+        let (client_id, number) = (header.client_id.clone(), header.call_id.cast_unsigned());
+        Ok(Call { identity, peer, client_id, number, protocol, method, body })
     }
 }
 

@@ -42,6 +42,9 @@ pub enum Identity {
 pub struct Call {
     pub identity: Arc<Identity>,
     pub peer: SocketAddr,
+    /// A stock process draws one id for all its connections, and numbers its calls across them.
+    pub client_id: Bytes,
+    pub number: u32,
     /// The Java interface's name, such as `org.apache.hadoop.ha.HAServiceProtocol`.
     pub protocol: String,
     pub method: String,

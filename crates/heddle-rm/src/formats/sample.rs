@@ -16,7 +16,7 @@ use heddle_core::timeline::{
 };
 use heddle_core::yarn::{
     AttributeEdit, AttributeVerb, HostLists, LogNews, NodeManagerHeartbeat, NodeManagerSpec,
-    Profile, YarnSpec,
+    Origin, Profile, YarnSpec,
 };
 use heddle_core::{AppId, Label, NamedResources, NodeId, Planner, Rule, State};
 
@@ -127,6 +127,7 @@ fn nodes(it: &mut Recorder) {
             running: vec![],
             exited: vec![],
             apps: vec![],
+            origin: Since::if_at(it.level, Some(Origin { process: 1, number: 2, content: 3 })),
             profile: Since::if_at(it.level, Some(profile.clone().into())),
         };
         it.request(Request::RegisterNodeManager(spec.into()));
@@ -144,7 +145,7 @@ fn nodes(it: &mut Recorder) {
         let edit = AttributeEdit { verb: AttributeVerb::Add, hosts };
         it.request(Request::MapAttributes { edit, known_hosts_only: true, needs: Needs });
     }
-    it.request(Request::UnregisterNodeManager(parse("s1:1")));
+    it.request(Request::UnregisterNodeManager(parse("s1:1"), Since::default()));
     it.request(Request::Drain { targets: vec![parse("s2"), parse("s3")], timeout_ms: Some(1) });
     it.request(Request::Recommission(vec![parse("s3")]));
     let key = |id| it.state.node_named(&parse(id)).unwrap().key;

@@ -35,7 +35,7 @@ fn new_tracer() -> Tracer {
     let mut tracer = Tracer::new(TracerConfig::default());
     trace!(tracer:
         config::Acl, command::Outcome, heddle_core::LabelSource, heddle_core::NodeTarget,
-        model::Departure, model::NodeState, model::FinalStatus, yarn::LogNews, yarn::AttributeVerb,
+        model::Departure, model::NodeState, model::FinalStatus, yarn::LogNews, yarn::SignalCommand, yarn::AttributeVerb,
         timeline::ContainerScope, timeline::Loss, timeline::TimelineVersion,
     );
     tracer

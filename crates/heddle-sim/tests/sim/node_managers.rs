@@ -22,6 +22,7 @@ fn cluster(config: &str, hosts: &[&str]) -> Cluster {
             apps: Vec::new(),
             profile: Since::default(),
             address: Since::default(),
+            origin: Since::default(),
         };
         c.send(Request::RegisterNodeManager(spec.into()));
     }

@@ -116,6 +116,7 @@ impl State {
                 self.describe_master(attempt, rpc, tracking_url);
             }
             Command::SetPolicy(policy) => self.set_policy(*policy),
+            Command::FailAttempt { attempt, why } => self.fail_attempt(attempt, why, true),
             Command::ShiftTime { by_ms } => self.shift_time(by_ms),
             Command::Timeline(command) => self.execute_timeline(command),
             Command::Revoke(revocation) => self.stored.trust.revoke(revocation),

@@ -45,6 +45,7 @@ impl State {
             departure: None,
             reservation: None,
             departed_as: Since::default(),
+            origins: Since::default(),
             registered_ms: Since::if_at(self.level(), self.stored.now_ms),
             profile: Since::default(),
             resized: Since::default(),

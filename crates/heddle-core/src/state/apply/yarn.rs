@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::command::NodeReport;
 use crate::format::Since;
 use crate::model::{Departure, Exit, NodeKey, NodeSpec, Phase, exit_status};
-use crate::yarn::{HostLists, NodeManagerSpec, Turn, YarnCommand};
+use crate::yarn::{HostLists, NodeManagerSpec, Origin, Signal, Turn, YarnCommand};
 use crate::{AppId, ContainerId, NodeId, Refusal, State, Stored};
 
 impl State {
@@ -25,15 +25,7 @@ impl State {
                     self.settle_label(node);
                 }
             }
-            YarnCommand::UnregisterNodeManager(id) => {
-                if let Some(node) = self.node_named(&id) {
-                    self.depart(
-                        node.key,
-                        Departure::Shutdown,
-                        &self.wording().node_shut_down.text(),
-                    );
-                }
-            }
+            YarnCommand::UnregisterNodeManager(id, origin) => self.unregister_manager(&id, *origin),
             YarnCommand::SetHostLists { lists, first } => {
                 if !(first && self.host_lists().is_some()) {
                     self.set_host_lists(lists);
@@ -49,6 +41,13 @@ impl State {
                 }
             }
             YarnCommand::ForgetGroups => self.stored.yarn.groups_epoch += 1,
+            YarnCommand::SendSignal(_, signal) => self.send_signal(signal)?,
+            YarnCommand::ForgetSignals(_, node, heard) => {
+                if let Some(manager) = self.stored.yarn.managers.get_mut(&node) {
+                    let count = manager.signals_until(heard);
+                    manager.signals.drain(..count);
+                }
+            }
             YarnCommand::SetNodeSizes { sizes, first, .. } => self.set_node_sizes(sizes, first),
             YarnCommand::MapAttributes(edit, _) => self.map_attributes(edit)?,
         }
@@ -67,6 +66,7 @@ impl State {
             exited,
             apps,
             address,
+            origin,
         } = spec;
         let id = spec.id.clone();
         if let Some(listed) = self.listed_size(&id) {
@@ -74,7 +74,23 @@ impl State {
         }
         let former = self.node_named(&id);
         let verdict = self.host_lists().and_then(|lists| lists.verdict_at(&id, address.as_ref()));
+        let mut origins = former.map(|former| former.origins.clone()).unwrap_or_default();
+        let is_stale = origin.is_some_and(|origin| origins.is_stale(origin));
         let key = match former.filter(|former| former.departure.is_none()) {
+            Some(_) if is_stale => return Ok(()),
+            // It has come back with nothing, so its drain has nothing left to wait for.
+            Some(live)
+                if self.level() >= 3
+                    && live.drain.is_some()
+                    && apps.is_empty()
+                    && running.is_empty() =>
+            {
+                self.decommission(live.key);
+                return Ok(());
+            }
+            None if is_stale && origins.has_unregistered => {
+                return Err(Refusal::fenced(format!("node {id} has unregistered since this call")));
+            }
             Some(live) => {
                 let key = live.key;
                 self.rejoin(key, spec, running.iter().copied().collect(), exited);
@@ -90,7 +106,9 @@ impl State {
         };
         self.note_address(id.host.clone(), address.0);
 
-        let Stored { level, serial, yarn, .. } = &mut self.stored;
+        let Stored { level, serial, nodes, yarn, .. } = &mut self.stored;
+        origins.record(*origin, false);
+        nodes.entry(key).and_modify(|node| node.origins = origins);
         let manager = yarn.managers.entry(key).or_default();
         (manager.host, manager.http_port) = (host, http_port);
         if *level < 3 {
@@ -107,6 +125,30 @@ impl State {
                 self.order_cleanup(app, [key]);
             }
         }
+        Ok(())
+    }
+
+    fn unregister_manager(&mut self, id: &NodeId, origin: Option<Origin>) {
+        let Some(node) = self.node_named(id).filter(|node| node.departure.is_none()) else {
+            return;
+        };
+        if origin.is_some_and(|it| node.origins.is_stale(it) || node.origins.is_superseded(it)) {
+            return;
+        }
+        let key = node.key;
+        self.stored.nodes.entry(key).and_modify(|node| node.origins.record(origin, true));
+        self.depart(key, Departure::Shutdown, &self.wording().node_shut_down.text());
+    }
+
+    fn send_signal(&mut self, signal: Signal) -> Result<(), Refusal> {
+        let id = signal.container;
+        let node = self.container(id).map(|container| container.node);
+        let node = node
+            .filter(|node| self.manager(*node).is_some())
+            .ok_or_else(|| Refusal::not_found(format!("{id} is not running on a NodeManager")))?;
+        self.begin_turn(node);
+        let manager = self.stored.yarn.managers.entry(node);
+        manager.and_modify(|manager| manager.signals.push_back((*manager.turn, signal)));
         Ok(())
     }
 
