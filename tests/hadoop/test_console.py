@@ -59,6 +59,17 @@ def test_each_page_opens_by_keyboard_and_loads_nothing_from_elsewhere(native, pa
     assert [url for url in asked if not url.startswith(origin)] == []
 
 
+def test_a_link_to_stocks_newer_interface_leads_to_the_same_page_here(native, page):
+    address = native.http[native.follower()]
+    app = Rest(address).submit("true", {})
+    for place, own in {
+        f"yarn-app/{app}/attempts": f"app/{app}",
+        "yarn-nodes/table": "nodes",
+    }.items():
+        page.goto(f"http://{address}/ui2/#/{place}")
+        expect(page).to_have_url(f"http://{address}/cluster/{own}")
+
+
 def test_it_follows_the_colour_scheme(native, page):
     page.goto(f"http://{native.http['rm1']}/cluster")
     for scheme, is_bright in [("light", True), ("dark", False)]:

@@ -28,13 +28,14 @@ async fn beans(http: &Http, keys: &str) -> Vec<Value> {
         .unwrap()
 }
 
-/// The head of the answer to a request with one more header.
-async fn head(site: &Site, path: &str, header: &str) -> String {
+/// The head and the body of the answer to a request with one more header.
+async fn fetch(site: &Site, path: &str, header: &str) -> (String, String) {
     let mut stream = TcpStream::connect(site.web_address(0)).await.unwrap();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n{header}\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).await.unwrap();
-    answer.split("\r\n\r\n").next().unwrap().into()
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    (format!("{head}\r\n"), body.into())
 }
 
 #[test]
@@ -115,6 +116,20 @@ async fn beans_follow_the_pairs_of_queue_and_label_that_are_in_use() {
 }
 
 #[tokio::test]
+async fn a_reply_of_many_pieces_is_whole_in_xml() {
+    let site = Site::start("").await;
+    let admin = http(&site, 0, "admin");
+    let labels = Value::from_iter((0..500).map(|n| json!({"name": format!("L{n}")})));
+    let labels = json!({"nodeLabelInfo": labels}).to_string();
+    assert_eq!(admin.send("POST", "/ws/v1/cluster/add-node-labels", &labels).await.0, 200);
+    let (head, xml) =
+        fetch(&site, "/ws/v1/cluster/get-node-labels", "Accept: application/xml").await;
+    assert!(head.contains("application/xml") && !head.contains("content-length"), "{head}");
+    assert_eq!(xml.matches("</nodeLabelInfo>").count(), 500);
+    assert!(xml.ends_with("</nodeLabelInfo></nodeLabelsInfo>"));
+}
+
+#[tokio::test]
 async fn a_port_counts_its_connections_and_calls_but_not_unknown_methods() {
     let site = Site::start("").await;
     let reader = http(&site, 0, "ann");
@@ -147,7 +162,8 @@ async fn only_an_administrator_sets_a_log_level_and_it_takes_effect() {
     let site = Site::start("yarn.admin.acl=admin").await;
     let (path, line) = ("/logLevel?log=heddle_ipc&level=debug", "an IPC connection ends");
     assert_eq!(http(&site, 0, "bob").send("GET", path, "").await.0, 403);
-    let from_a_page = head(&site, &format!("{path}&user.name=admin"), "Sec-Fetch-Site: none").await;
+    let (from_a_page, _) =
+        fetch(&site, &format!("{path}&user.name=admin"), "Sec-Fetch-Site: none").await;
     assert!(from_a_page.contains(" 403 "), "{from_a_page}");
     let admin = http(&site, 0, "admin");
     for bad in ["/logLevel?log=h2&level=trace", "/logLevel?log=heddle&level=loud"] {
@@ -200,7 +216,7 @@ async fn stocks_addresses_lead_to_the_consoles_pages() {
         (format!("/cluster/container/container_{number}_01_000002"), format!("{app}#containers")),
         (format!("/cluster/logaggregationstatus/application_{number}"), app.clone()),
     ] {
-        let head = head(&site, &stock, "Accept: text/html").await + "\r\n";
+        let (head, _) = fetch(&site, &stock, "Accept: text/html").await;
         assert!(head.contains(&format!("location: {own}\r\n")), "{stock}: {head}");
         let page = own.split('#').next().unwrap();
         assert_eq!(http(&site, 0, OWNER).send("GET", page, "").await.0, 200, "{page}");

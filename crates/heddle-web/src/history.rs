@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use heddle_core::{Partition, Resources};
 use heddle_raft::RaftStatus;
@@ -41,16 +41,34 @@ pub(crate) struct LedTerm {
     pub seen_ms: u64,
 }
 
+#[derive(Default)]
+struct Grants {
+    /// The cluster's count at the latest sample, unless the replica has been out of touch since.
+    latest: Option<(Instant, u64)>,
+    per_second: u64,
+}
+
+impl Grants {
+    fn sample(&mut self, now: Instant, granted: u64) {
+        let rate = |(then, before): (Instant, u64)| {
+            (granted.saturating_sub(before) as f64 / (now - then).as_secs_f64()).round() as u64
+        };
+        self.per_second = self.latest.replace((now, granted)).map_or(0, rate);
+    }
+}
+
 pub(crate) struct History {
     pub started_ms: u64,
     samples: Mutex<BTreeMap<Partition, VecDeque<Sample>>>,
     /// The latest terms, oldest first, and how many came before them.
     terms: Mutex<(VecDeque<LedTerm>, u64)>,
+    grants: Mutex<Grants>,
 }
 
 impl History {
     pub(crate) fn new() -> Self {
-        Self { started_ms: wall_ms(), samples: Mutex::default(), terms: Mutex::default() }
+        let (samples, terms, grants) = Default::default();
+        Self { started_ms: wall_ms(), samples, terms, grants }
     }
 
     pub(crate) async fn record(&self, service: &Service) -> Infallible {
@@ -65,6 +83,9 @@ impl History {
                         && let Ok((_, now)) = service.partitions(&Actor::REPLICA, Freshness::Stale).await
                     {
                         self.sample(&now);
+                        self.grants.lock().sample(Instant::now(), service.status().totals.granted);
+                    } else {
+                        *self.grants.lock() = Grants::default();
                     }
                 }
             }
@@ -105,6 +126,11 @@ impl History {
         self.samples.lock().get(partition).into_iter().flatten().copied().collect()
     }
 
+    /// The rate between the latest two samples.
+    pub(crate) fn grants_per_second(&self) -> u64 {
+        self.grants.lock().per_second
+    }
+
     /// The latest terms that had a leader, newest first.
     pub(crate) fn terms(&self) -> Vec<LedTerm> {
         self.terms.lock().0.iter().rev().cloned().collect()
@@ -114,5 +140,20 @@ impl History {
     pub(crate) fn leader_changes(&self) -> u64 {
         let (terms, forgotten) = &*self.terms.lock();
         (terms.len() as u64 + forgotten).saturating_sub(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rate_of_grants_leaves_out_those_before_the_first_sample() {
+        let (mut grants, start) = (Grants::default(), Instant::now());
+        let rates = [(0, 9000), (5, 9100), (10, 9100)].map(|(seconds, granted)| {
+            grants.sample(start + Duration::from_secs(seconds), granted);
+            grants.per_second
+        });
+        assert_eq!(rates, [0, 20, 0]);
     }
 }

@@ -9,6 +9,7 @@ use crate::{Action, Actor, Error, Freshness, Service};
 #[derive(Clone, Debug)]
 pub struct SubmissionTerms {
     pub workers: Workers,
+    pub minimum_allocation: Resources,
     pub maximum_allocation: Resources,
     pub resource_types: ResourceTypes,
 }
@@ -19,6 +20,7 @@ impl Service {
             let settings = state.settings();
             Ok(SubmissionTerms {
                 workers: settings.workers,
+                minimum_allocation: settings.minimum_allocation,
                 maximum_allocation: settings.maximum_allocation,
                 resource_types: settings.resource_types.clone(),
             })

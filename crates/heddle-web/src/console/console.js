@@ -19,7 +19,9 @@ const STOCK_PAGES = new Map([
 ]);
 if (location.hash.startsWith("#/")) {
   const app = location.hash.match(/(?:application|appattempt)(_\d+_\d+)/);
-  const page = app ? `app/application${app[1]}` : STOCK_PAGES.get(location.hash.split("/")[1] ?? "");
+  const page = app
+    ? `app/application${app[1]}`
+    : STOCK_PAGES.get(location.hash.split("/")[1] ?? "");
   if (page) location.replace(`/cluster/${page}`);
 }
 

@@ -56,6 +56,7 @@ pub(super) async fn metrics(State(door): At, Authenticated(actor): Authenticated
     });
     let percent = |part: u64, whole: u64| part.saturating_mul(100).checked_div(whole).unwrap_or(0);
     let across = json!({
+        "containerAssignedPerSecond": door.history.grants_per_second(),
         "utilizedMB": utilised.memory_mb(),
         "utilizedVirtualCores": utilised.vcores(),
         "utilizedMBPercent": percent(utilised.memory_mb(), all.total.memory_mb()),

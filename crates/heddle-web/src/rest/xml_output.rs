@@ -12,7 +12,8 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures::TryStreamExt;
+use futures::{TryStreamExt, stream};
+use heddle_rm::views::in_turn;
 
 const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?>"#;
 /// These elements have subclasses in stock, so their first field, `type`, is an attribute.
@@ -37,13 +38,22 @@ pub(super) async fn if_asked_for(
     head.headers.remove(header::CONTENT_LENGTH);
     let mut converter = Converter::new(if head.status.is_success() { root } else { "" });
     let body = match body.size_hint().exact() {
-        None => Body::from_stream(body.into_data_stream().map_ok(move |it| converter.feed(&it))),
+        None => converted(body, converter),
         Some(_) => match to_bytes(body, usize::MAX).await {
             Ok(whole) => converter.feed(&whole).into(),
             Err(_) => return StatusCode::INTERNAL_SERVER_ERROR.into_response(),
         },
     };
     Response::from_parts(head, body)
+}
+
+/// Converting takes turns with the listings, as making the pieces does.
+fn converted(json: Body, converter: Converter) -> Body {
+    let start = (json.into_data_stream(), converter);
+    Body::from_stream(stream::try_unfold(start, async |(mut pieces, mut converter)| {
+        let Some(piece) = pieces.try_next().await? else { return Ok::<_, axum::Error>(None) };
+        Ok(Some((in_turn(|| converter.feed(&piece)).await, (pieces, converter))))
+    }))
 }
 
 /// The highest quality wins, then a named type over a wildcard, and then the first. A wildcard is JSON.

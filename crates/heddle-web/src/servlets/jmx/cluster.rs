@@ -47,6 +47,7 @@ pub(super) async fn totals(out: &mut Writer, door: &Door, actor: &Actor) -> Resu
         "NumShutdownNMs": departed(Departure::Shutdown),
         // Stock's state for a node that is out of step, which none can be here.
         "NumRebootedNMs": 0,
+        "ContainerAssignedPerSecond": door.history.grants_per_second(),
         "UtilizedMB": utilised.memory_mb(),
         "UtilizedVirtualCores": utilised.vcores(),
     });

@@ -24,6 +24,7 @@ pub(super) async fn all(out: &mut Writer, door: &Door, actor: &Actor) -> Result<
     let minutes = &door.setup.web().runtime_buckets;
     let ages_ms = Vec::from_iter(minutes.iter().map(|it| u64::from(*it) * 60_000));
     let mut loads = door.service.queue_loads(actor, Stale, &ages_ms).await?;
+    let step = door.service.submission_terms(actor).await?.minimum_allocation;
     let filter = QueueFilter { detail: QueueDetail::Workload, ..QueueFilter::default() };
     let mut queues = door.service.queues(actor, Stale, filter).await?.abridged();
     while let Some(queue) = queues.next().await {
@@ -34,7 +35,13 @@ pub(super) async fn all(out: &mut Writer, door: &Door, actor: &Actor) -> Result<
         let whole = || {
             let own = &queue.partitions[0];
             let figures = report.holdings(own);
-            object([tag.clone(), report.ages(minutes), report.apps(), report.shares(own), figures])
+            object([
+                tag.clone(),
+                report.ages(minutes),
+                report.apps(),
+                report.shares(own, step),
+                figures,
+            ])
         };
         out.metrics(&format!("{OF_QUEUE}{keys}"), "yarn", whole).await?;
 
@@ -86,7 +93,8 @@ impl Report<'_> {
         })
     }
 
-    fn shares(self, own: &QueuePartition) -> Value {
+    /// Stock gives the guarantee and the maximum in whole `step`s.
+    fn shares(self, own: &QueuePartition, step: Resources) -> Value {
         let (due, usage) = (own.figures.entitlement, own.figures.usage);
         let used_of = |whole| self.queue.calculator.dominant_share(usage.used, whole);
         // Stock counts AMs in leaves alone.
@@ -106,8 +114,8 @@ impl Report<'_> {
                 "UsedAMResourceMB": am_used.memory_mb(),
                 "UsedAMResourceVCores": am_used.vcores(),
             }),
-            self.amounts("Guaranteed", "GuaranteedCapacity", due.guaranteed),
-            self.amounts("MaxCapacity", "MaxCapacity", due.maximum),
+            self.amounts("Guaranteed", "GuaranteedCapacity", due.guaranteed.round_down(step)),
+            self.amounts("MaxCapacity", "MaxCapacity", due.maximum.round_down(step)),
         ])
     }
 
