@@ -86,7 +86,12 @@ impl State {
         }
         let queue = &self.queues()[app.leaf];
         let asks = call.asks.iter().map(|(key, request)| {
-            Ok((*key, self.resolve_ask(queue, request, app.spec.label.as_ref())?))
+            let mut ask = self.resolve_ask(queue, request, app.spec.label.as_ref())?;
+            // Only a stock AM counts on a withdrawn ask's places being kept.
+            if ask.count == 0 && app.spec.yarn.is_none() {
+                ask.places.clear();
+            }
+            Ok((*key, ask))
         });
         let places =
             |names: &[Name]| names.iter().map(|n| check_place(n)).collect::<Result<_, _>>();
