@@ -18,7 +18,7 @@ REFRESHES = {
 
 @pytest.fixture
 def refresh(cluster):
-    """Changes yarn-site.xml, and has the first replica alone read it."""
+    """Changes yarn-site.xml, and asks the first replica alone to refresh."""
     path = cluster.conf / "yarn-site.xml"
     original = path.read_text()
 

@@ -46,7 +46,6 @@ const LOST: &[(&str, &str, &str)] = &[
     ("rm.webapp.xfs-filter.xframe-options", "SAMEORIGIN", "the console can never be shown in a frame"),
     ("yarn.app.attempt.diagnostics.limit.kc", "64", "diagnostics are cut at 64 KiB"),
     ("yarn.http.rmwebapp.", "", "no Java class is added to the web server"),
-    ("yarn.log.server.url", "", "links to logs lead to the NodeManager, which redirects to the log server"),
     ("yarn.node-attribute.fs-store.root-dir", "", "attributes in stock's store are not read"),
     ("yarn.nodemanager.csi-driver-adaptor.addresses", "", "CSI volumes are not provisioned"),
     ("yarn.scheduler.configuration.mutation.acl-policy.class", "org.apache.hadoop.yarn.server.resourcemanager.scheduler.DefaultConfigurationMutationACLPolicy", "only administrators can change queues"),
@@ -103,7 +102,7 @@ const UNNEEDED: &[(&str, &[&str])] = &[
         "rm.node-labels.provider", "rm.nodemanagers.heartbeat-interval-m", "rm.nodemanagers.heartbeat-interval-s",
         "rm.opportunistic", "rm.placement-constraints.", "rm.reservation-system.", "rm.resource-profiles.",
         "rm.submission-preprocessor.", "yarn.acl.reservation-enable", "yarn.federation.state-store.",
-        "yarn.rm.system-metrics-publisher.", "yarn.timeline-service.generic-application-history.enabled",
+        "yarn.rm.system-metrics-publisher.", "yarn.timeline-service.generic-application-history.",
         "yarn.webapp.ui2.war-file-path", "yarn.workflow-id.tag-prefix",
     ]),
     ("preemption always kills only what lets a waiting ask fit", &[
@@ -116,7 +115,7 @@ const UNNEEDED: &[(&str, &[&str])] = &[
     ]),
     ("clients and NodeManagers read it, so keep it", &[
         "rm.address", "rm.admin.address", "rm.cluster-id", "rm.connect.", "rm.hostname", "rm.resource-tracker.address",
-        "rm.scheduler.address", "rm.webapp.address",
+        "rm.scheduler.address", "rm.webapp.address", "yarn.log.server.url",
     ]),
 ];
 

@@ -8,7 +8,9 @@ use heddle_core::config::{Properties, Source, Timers};
 
 use super::folder::Folder;
 use super::layout::Layout;
-use super::{Admission, NameRules, Published, clients, hosts, source, timeline, topology, web};
+use super::{
+    Admission, NameRules, Published, clients, hosts, sizes, source, timeline, topology, web,
+};
 use crate::check::ignored::ignored;
 use crate::check::keys::{SCHEDULER, WORKERS};
 use crate::cluster::split_address;
@@ -99,6 +101,8 @@ impl Preflight {
         (self.refused, self.warnings) = keys.reader.into_findings();
         let (_, missing) = self.unless_refused(hosts::read_first(folder)).unwrap_or_default();
         self.warnings.extend(missing);
+        self.unless_refused(Folder::read(&folder.dir).and_then(sizes::read));
+        read.extend(folder.properties.keys().filter(|key| key.starts_with(sizes::PREFIX)).cloned());
         self.review_replicas(&cluster);
         read
     }

@@ -11,7 +11,7 @@ use crate::check::values::{self, Invalid};
 use crate::xml::read_xml;
 
 const FILE: &str = "dynamic-resources.xml";
-const PREFIX: &str = "yarn.resource.dynamic.";
+pub(super) const PREFIX: &str = "yarn.resource.dynamic.";
 /// What stock gives a node that is listed without a size.
 const DEFAULT_MEMORY_MB: u64 = 8192;
 const DEFAULT_VCORES: u64 = 8;

@@ -32,8 +32,9 @@ const NAME_RULES: [&str; 4] = [
     "RULE:[2:$1/$2@$0](bob/.*@A.COM)s/.*/dan/\nRULE:[1:$1]/L",
     r"RULE:[1:$0.$1](B\..*)s/(.)\.COM\.(.*)/$2/ RULE:[1:$1@$0](ann.*) RULE:[1:$1]s/[A-Z]/x/g",
 ];
+/// No fixed queue here goes by a short name that a created queue could make ambiguous.
 const TARGETS: [&str; 16] = [
-    "etl",
+    "root.etl",
     "root.default",
     "teams.ops",
     "teams",
