@@ -25,6 +25,26 @@ def test_kill_ends_the_containers(cluster):
     wait_until("its files to be removed", lambda: not any(files.glob(f"*/appcache/{job.app}")))
 
 
+def test_a_container_is_signalled_and_an_attempt_is_failed(cluster):
+    job = Shell(cluster, "-node_label_expression", "TASK", "-num_containers", 2, held=True)
+    job.client.wait_for("two tasks", lambda: len(list(job.directory.glob("started.*"))) == 2)
+    signalled, other = job.directory.glob("started.*")
+    pids = [int(path.read_text()) for path in (signalled, other)]
+    cluster.yarn("container", "-signal", signalled.suffix[1:], "FORCEFUL_SHUTDOWN")
+    wait_until("the task to be killed", lambda: not is_running(pids[0]))
+    assert is_running(pids[1])
+
+    def attempts():
+        rows = cluster.yarn("applicationattempt", "-list", job.app).rows(r"appattempt_\w+")
+        return {attempt: cells[0] for attempt, cells in rows.items()}
+
+    [first] = attempts()
+    cluster.yarn("applicationattempt", "-fail", first)
+    wait_until("a second attempt", lambda: len(attempts()) == 2)
+    assert attempts()[first] == "FAILED"
+    wait_until("the other task to be killed", lambda: not is_running(pids[1]))
+
+
 def test_an_application_is_killed_at_the_end_of_its_lifetime(cluster):
     job = Shell(cluster, "-node_label_expression", "TASK", held=True)
     _, pid = job.await_task()

@@ -14,6 +14,7 @@ REPOSITORY = jvm.SUITE.parent.parent
 KNOWN = jvm.SUITE / "known-differences.txt"
 DRIVER = Path(HEDDLE).with_name("heddle-differential")
 SEEDS = os.environ.get("HEDDLE_SEEDS", "0..24")
+LIVES = os.environ.get("HEDDLE_LIVES", "0..6")
 
 pytestmark = pytest.mark.heddle_only
 
@@ -29,15 +30,19 @@ def play(work, *what):
         driver.kill()
 
 
-@pytest.mark.parametrize("folder", ["tests/cases", "crates/heddle-differential/stories"])
+@pytest.mark.parametrize(
+    "folder",
+    ["tests/cases", "crates/heddle-differential/stories", "crates/heddle-differential/lives"],
+)
 def test_written_scenarios_differ_only_as_listed(tmp_path, folder):
     files = sorted((REPOSITORY / folder).glob("*.json"))
     assert play(tmp_path, *files) == len(files) > 0
 
 
-def test_random_scenarios_differ_only_as_listed(tmp_path):
-    first, end = map(int, SEEDS.split(".."))
-    assert play(tmp_path, "--seeds", SEEDS) == end - first
+@pytest.mark.parametrize(("kind", "seeds"), [("seeds", SEEDS), ("lives", LIVES)])
+def test_random_scenarios_differ_only_as_listed(tmp_path, kind, seeds):
+    first, end = map(int, seeds.split(".."))
+    assert play(tmp_path, f"--{kind}", seeds) == end - first
 
 
 def test_the_manual_has_a_row_for_each_listed_difference():

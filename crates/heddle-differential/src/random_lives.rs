@@ -126,6 +126,8 @@ impl Generator {
             3 | 4 => AppEvent::TaskExits(self.pick(&[0, 1, 137])),
             5 | 6 => AppEvent::TaskVanishes,
             7 => AppEvent::SignalTask(self.random.i32(1..=3)),
+            // Stock would hand the failed AM's own container on to the next attempt.
+            8 | 9 if is_managed && self.keeps_containers(&app) => AppEvent::MasterExits(1),
             8 | 9 => AppEvent::FailAttempt(self.random.i32(1..=2)),
             ending => {
                 self.apps.retain(|(name, _)| *name != app);
@@ -164,6 +166,12 @@ impl Generator {
             _ => NodeEvent::Recovers,
         };
         Action::Node { id: format!("{host}:1"), event }
+    }
+
+    fn keeps_containers(&self, app: &str) -> bool {
+        self.steps
+            .iter()
+            .any(|step| matches!(step, Action::Submit(it) if it.app == app && it.keep_containers))
     }
 
     /// Mostly a recent one, since old ones tend to have ended.

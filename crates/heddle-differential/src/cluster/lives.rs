@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use heddle_yarn_proto::*;
 
-use super::{Cluster, find_node};
+use super::{Cluster, Look, find_node};
 use crate::fake::Master;
-use crate::observation::{Figure, Observation, list};
+use crate::observation::{Figure, list};
 use crate::scenario::{AppEvent, Ask, NodeEvent};
 use crate::site::Port;
 
@@ -113,7 +113,7 @@ impl Cluster<'_> {
     pub(super) async fn describe_lives(
         &self,
         apps: &[ApplicationReportProto],
-        figures: &mut Observation,
+        Look { figures, is_launching, .. }: &mut Look,
     ) -> Result<()> {
         let GetClusterNodesResponseProto { node_reports } =
             self.client.call("getClusterNodes", &()).await?;
@@ -121,7 +121,10 @@ impl Cluster<'_> {
             let mut put = |name: &str, value| figures.insert(Figure::new(&node.name, name), value);
             let manager = &node.manager;
             let report = node_reports.iter().find(|it| it.node_id.as_ref() == Some(manager.id()));
-            put("state", report.map_or("unlisted", |it| state_name(it.node_state())).into());
+            let state = report.map_or("unlisted", |it| state_name(it.node_state()));
+            let has_departed = ["DECOMMISSIONED", "SHUTDOWN"].contains(&state);
+            put("state", if has_departed { "departed" } else { state }.into());
+            put("exact_state", state.into());
             put("process", if manager.is_up() { "up" } else { "down" }.into());
             let attempts = manager.running().into_iter().filter_map(|it| it.app_attempt_id);
             put("runs", sorted(attempts.map(|attempt| self.app_name(attempt.application_id))));
@@ -136,7 +139,9 @@ impl Cluster<'_> {
             for report in apps.iter().filter(|report| report.application_id == Some(app.id)) {
                 put("final_status", report.final_application_status().as_str_name().into());
             }
-            put("attempts", self.attempt_states(app.id).await?);
+            let attempts = self.attempt_states(app.id).await?;
+            *is_launching |= attempts.contains("ALLOCATED") || attempts.contains("LAUNCHED");
+            put("attempts", attempts);
             let Some(master) = app.master.as_ref().map(|running| &running.master) else { continue };
             put("tasks", sorted(master.tasks().iter().map(|task| self.node_name(&task.node_id))));
             put("exits", sorted(&master.exits));

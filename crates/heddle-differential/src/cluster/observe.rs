@@ -40,7 +40,9 @@ impl Cluster<'_> {
             let report = report.with_context(|| format!("{name} is not listed"))?;
             let usage = report.app_resource_usage.clone().unwrap_or_default();
             app.state = report.yarn_application_state();
-            look.is_launching |= app.state == Accepted && usage.num_used_containers() > 0;
+            // In a life cycle the containers may be an earlier attempt's.
+            look.is_launching |=
+                !self.life_cycles && app.state == Accepted && usage.num_used_containers() > 0;
             look.is_moving |= match app.state {
                 Running => app.master.is_none(),
                 Accepted | Finished | Failed | Killed => false,
@@ -63,7 +65,7 @@ impl Cluster<'_> {
             }
         }
         if self.life_cycles {
-            self.describe_lives(&apps.applications, &mut look.figures).await?;
+            self.describe_lives(&apps.applications, &mut look).await?;
         }
         Ok(look)
     }
