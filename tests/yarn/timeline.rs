@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::launches::master_of;
 use crate::support::*;
 
 const ON: &str = "yarn.timeline-service.enabled=true\nyarn.system-metrics-publisher.enabled=true\n";
@@ -223,4 +224,110 @@ async fn applications_that_ran_before_publishing_began_are_published() {
     let _site = site.launch().await;
     server.await_event(master.app, "APPLICATION_ATTEMPT_REGISTERED").await;
     assert_eq!(server.events(master.app)[0], "APPLICATION_CREATED");
+}
+
+fn collector(app_id: AppId, address: &str) -> pb::AppCollectorDataProto {
+    pb::AppCollectorDataProto {
+        app_id,
+        app_collector_addr: Some(address.into()),
+        ..Default::default()
+    }
+}
+
+/// The collectors that the reply names to a heartbeat that reports these.
+async fn exchange(
+    site: &Site,
+    manager: &Manager,
+    reported: &[pb::AppCollectorDataProto],
+) -> Vec<pb::AppCollectorDataProto> {
+    let request = pb::NodeHeartbeatRequestProto {
+        node_status: Some(pb::NodeStatusProto {
+            node_id: manager.registration.node_id.clone(),
+            response_id: Some(manager.response_id),
+            containers_statuses: manager.containers.clone(),
+            ..Default::default()
+        }),
+        registering_collectors: reported.to_vec(),
+        ..Default::default()
+    };
+    let reply = site.call((TRACKER, user("yarn")), "nodeHeartbeat", &request).await;
+    let reply: pb::NodeHeartbeatResponseProto = reply.unwrap();
+    reply.app_collectors
+}
+
+#[tokio::test]
+async fn a_collector_reaches_its_am_and_other_nodes_across_a_change_of_leader() {
+    let (first, second) = (Server::start(HEALTHY).await, Server::start(AWAY).await);
+    let mut site = Site::start(&format!("{ON}yarn.timeline-service.version=2.0f")).await;
+    await_metric(&site, r#"backlog_events{version="2"}"#, 0).await;
+    let tagged = |tag: &str| pb::ApplicationSubmissionContextProto {
+        application_tags: vec![tag.into()],
+        ..managed()
+    };
+    thrown(
+        site.submit(tagged("timeline_flow_run_id_tag:x")).await,
+        "InvalidResourceRequestException",
+        "whole number",
+    );
+    let mut home = Manager::join(&site).await;
+    let app = site.submit(tagged("timeline_flow_name_tag:nightly")).await.unwrap();
+    let start = home.await_start(&site, 1).await;
+    let environment = &start.container_launch_context.as_ref().unwrap().environment;
+    let flow = environment.iter().filter(|it| it.key().starts_with("TIMELINE_FLOW_"));
+    let submitted = site.report(app).await.start_time().to_string();
+    assert_eq!(Vec::from_iter(flow.map(|it| it.value())), ["nightly", "1", &submitted]);
+    home.run(&start.container_token);
+    let mut master = master_of(app, &start);
+    master.register(&site, "").await.unwrap();
+
+    // Only the AM's node is believed, and only with an address.
+    let mut other = Manager::join(&site).await;
+    assert_eq!(exchange(&site, &other, &[collector(app, &second.address)]).await, []);
+    assert_eq!(
+        exchange(&site, &home, &[collector(app, &format!("{}/x", second.address))]).await,
+        []
+    );
+    let known = exchange(&site, &home, &[collector(app, &first.address)]).await;
+    assert_eq!(known[0].app_collector_addr(), first.address);
+    assert_eq!(exchange(&site, &home, &[collector(app, &first.address)]).await, known);
+    first.await_event(app, "APPLICATION_ATTEMPT_REGISTERED").await;
+    let request = first.inner().requests[0].clone();
+    assert!(request.starts_with("PUT /ws/v2/timeline/entities?user.name="), "{request}");
+    assert!(request.ends_with(&format!("&appid=application{}", digits(app))), "{request}");
+
+    // No NodeManager repeats a collector for a new leader.
+    site.fail_over().await;
+    let told = master.await_news(&site, |reply| reply.collector_info).await;
+    assert_eq!(told.collector_addr(), first.address);
+    let whole_node = pb::ResourceRequestProto { capability: size(8192), ..ask("*", 1) };
+    other.run(&master.get(&site, &[whole_node]).await.container_token);
+    until("the other node to hear", async || exchange(&site, &other, &[]).await == known).await;
+
+    // A restarted NodeManager has a new port, which its old knowledge must not displace.
+    let moved = exchange(&site, &home, &[collector(app, &second.address)]).await;
+    assert!(moved[0].app_collector_addr() == second.address && moved[0].version > known[0].version);
+    assert_eq!(exchange(&site, &home, &known).await, moved);
+
+    master.finish(&site, "").await;
+    until("a try", async || !second.inner().requests.is_empty()).await;
+    site.fail_over().await;
+    second.inner().behaviour = HEALTHY;
+    second.await_event(app, "APPLICATION_FINISHED").await;
+    assert!(!second.events(app).iter().any(|name| name.contains("CONTAINER")));
+    until("the collector to be forgotten", async || {
+        exchange(&site, &home, &known).await.is_empty()
+    })
+    .await;
+
+    // An application that is killed before it has a node never gets a collector.
+    for manager in [&home, &other] {
+        let request =
+            pb::UnRegisterNodeManagerRequestProto { node_id: manager.registration.node_id.clone() };
+        let () =
+            site.call((TRACKER, user("yarn")), "unRegisterNodeManager", &request).await.unwrap();
+    }
+    let app = site.submit(managed()).await.unwrap();
+    site.kill_as(OWNER, app).await.unwrap();
+    await_metric(&site, r#"events_dropped_total{reason="no_collector",version="2"}"#, 3).await;
+    await_metric(&site, r#"backlog_events{version="2"}"#, 0).await;
 }

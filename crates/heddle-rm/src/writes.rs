@@ -59,7 +59,7 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         Request::RegisterNode(spec) => (RunNode(&spec.id), None),
         Request::UnregisterNode { node, .. } => (RunNode(node), None),
         Request::Timeline(_, TimelineRequest::ReportCollectors(..)) => (RunNodeManager, None),
-        Request::Timeline(..) => (Action::Authenticate, None),
+        Request::Timeline(..) => (Action::Publish, None),
         Request::RegisterNodeManager(_) => (RunNodeManager, None),
         Request::UnregisterNodeManager(..) => (RunNodeManager, Some("UnregisterNodeManager")),
     }

@@ -81,6 +81,7 @@ impl Door {
         let updated = updated.map_err(exception::from_error)?;
         let master = self.service.master_allocated(&actor, attempt, &reply).await;
         Ok(pb::AllocateResponseProto {
+            collector_info: self.collector_info(&actor, attempt).await?,
             update_errors: request.update_requests.into_iter().map(refuse_update).collect(),
             ..replies::allocated(&master.map_err(exception::about_asks)?, token, &reply, &updated)
         })

@@ -2,6 +2,7 @@
 //!
 //! The events wait in the replicated state, so this door keeps nothing that a new leader needs.
 
+mod collectors;
 mod entity;
 mod publisher;
 mod request;

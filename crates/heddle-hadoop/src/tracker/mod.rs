@@ -107,6 +107,8 @@ impl Door {
         // Once the exits are in the log, the NodeManager need not keep those containers for the AM's sake.
         let recorded = beat.exited.iter().map(|exit| encode::container(exit.container)).collect();
         beat.exited.extend(self.launcher.failures(&node, &beat.running));
+        let reported = &request.registering_collectors;
+        let app_collectors = self.exchange_collectors(actor, &beat, reported).await?;
 
         let NodeManagerReply { response_id, orders, clean_up, label_is_known, signals, size } =
             match self.service.node_manager_heartbeat(actor, beat).await {
@@ -114,6 +116,7 @@ impl Door {
                 Err(error) => return dismissal(error),
             };
         for (grant, launch) in self.launcher.due(&node, orders.start) {
+            let launch = self.with_flow(grant.id.app(), launch).await?;
             // The replica starts an AM on its own authority, and not on the NodeManager's.
             let start = match self.service.master_to_launch(&Actor::REPLICA, &grant).await {
                 Ok(master) => Start::prepare(&master, &grant, &launch),
@@ -149,6 +152,7 @@ impl Door {
             diagnostics_message: (!complaints.is_empty()).then(|| complaints.join("; ")),
             resource: size.as_ref().map(encode::named_resources),
             containers_to_be_removed_from_nm: recorded,
+            app_collectors,
             are_node_labels_accepted_by_rm: Some(label_is_known),
             are_node_attributes_accepted_by_rm: Some(bad_attributes.is_none()),
             ..Default::default()

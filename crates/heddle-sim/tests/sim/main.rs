@@ -18,4 +18,5 @@ mod routing;
 mod scenarios;
 mod situations;
 mod support;
+mod timeline;
 mod trace;
