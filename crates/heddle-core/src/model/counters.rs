@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use super::{App, AppState, Locality};
-use crate::{Name, Partition};
+use crate::{Name, Partition, Resources};
 
 /// By the path of the queue in which they were counted, and by partition. Applications count in the
 /// default partition. A queue or label that is removed keeps its counters while there is room.
@@ -19,11 +19,19 @@ pub struct Counters {
     pub apps_completed: u64,
     pub apps_failed: u64,
     pub apps_killed: u64,
+    /// Those of each of the four whose AM is unmanaged.
+    pub unmanaged_submitted: u64,
+    pub unmanaged_completed: u64,
+    pub unmanaged_failed: u64,
+    pub unmanaged_killed: u64,
     /// As in stock, moving an application releases its containers and allocates them again.
     pub containers_allocated: u64,
     /// The containers that have ended in any way.
     pub containers_released: u64,
     pub containers_preempted: u64,
+    /// The sum of the preempted containers' sizes, and of those times the seconds that they ran.
+    pub preempted: Resources,
+    pub preempted_seconds: Resources,
     /// The grants, by how close each was to the places that its ask named.
     pub node_local: u64,
     pub rack_local: u64,
@@ -33,19 +41,33 @@ pub struct Counters {
 impl Counters {
     /// What can be told of an application that was submitted before counters were kept.
     pub fn remembered(app: &App) -> Self {
-        let mut counters = Self { apps_submitted: 1, ..Self::default() };
-        counters.count_ending(app.state());
+        let (mut counters, is_unmanaged) = (Self::default(), app.spec.master.is_none());
+        counters.count_submission(is_unmanaged);
+        counters.count_ending(app.state(), is_unmanaged);
         counters.containers_allocated = app.containers.len() as u64;
         counters
     }
 
-    pub(crate) fn count_ending(&mut self, state: AppState) {
-        match state {
-            AppState::Finished => self.apps_completed += 1,
-            AppState::Failed => self.apps_failed += 1,
-            AppState::Killed => self.apps_killed += 1,
-            AppState::Accepted | AppState::Running => {}
-        }
+    pub(crate) fn count_submission(&mut self, is_unmanaged: bool) {
+        self.apps_submitted += 1;
+        self.unmanaged_submitted += u64::from(is_unmanaged);
+    }
+
+    pub(crate) fn count_ending(&mut self, state: AppState, is_unmanaged: bool) {
+        let (all, unmanaged) = match state {
+            AppState::Finished => (&mut self.apps_completed, &mut self.unmanaged_completed),
+            AppState::Failed => (&mut self.apps_failed, &mut self.unmanaged_failed),
+            AppState::Killed => (&mut self.apps_killed, &mut self.unmanaged_killed),
+            AppState::Accepted | AppState::Running => return,
+        };
+        *all += 1;
+        *unmanaged += u64::from(is_unmanaged);
+    }
+
+    pub(crate) fn count_preemption(&mut self, size: Resources, held_ms: u64) {
+        self.containers_preempted += 1;
+        self.preempted += size;
+        self.preempted_seconds += size.times(held_ms).map(|resource_ms| resource_ms / 1000);
     }
 
     pub(crate) fn count_grant(&mut self, locality: Locality) {
@@ -68,6 +90,12 @@ impl AddAssign for Counters {
         self.apps_completed += other.apps_completed;
         self.apps_failed += other.apps_failed;
         self.apps_killed += other.apps_killed;
+        self.unmanaged_submitted += other.unmanaged_submitted;
+        self.unmanaged_completed += other.unmanaged_completed;
+        self.unmanaged_failed += other.unmanaged_failed;
+        self.unmanaged_killed += other.unmanaged_killed;
+        self.preempted += other.preempted;
+        self.preempted_seconds += other.preempted_seconds;
         self.containers_allocated += other.containers_allocated;
         self.containers_released += other.containers_released;
         self.containers_preempted += other.containers_preempted;

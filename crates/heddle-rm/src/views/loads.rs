@@ -21,6 +21,9 @@ pub struct QueueLoad {
     pub containers: HashMap<Partition, ContainerCounts>,
     /// The applications that want more containers.
     pub asking_apps: u64,
+    /// The applications with an unmanaged AM that the queue's limits still hold back, and the others.
+    pub unmanaged_pending: u64,
+    pub unmanaged_running: u64,
     /// The applications that have their AM's container, by how many of the given ages they have reached.
     pub running_by_age: HashMap<usize, u64>,
 }
@@ -72,6 +75,10 @@ impl Service {
                 let load = loads.entry(path).or_default();
                 load.add(&containers);
                 load.asking_apps += u64::from(is_asking);
+                if app.spec.master.is_none() {
+                    load.unmanaged_running += u64::from(app.attempt.activated);
+                    load.unmanaged_pending += u64::from(!app.attempt.activated);
+                }
                 if let Some(age) = age {
                     *load.running_by_age.entry(age).or_default() += 1;
                 }

@@ -46,16 +46,23 @@ fn containers_count_in_their_partition_and_move_with_their_application() {
         [1, 0, 0, 1]
     );
     assert_eq!(containers(&c, "root.b", "x"), [2, 2, 0]);
+    c.managed("ann", "a", tasks(1, 1));
+    let a = counters(c.state(), "root.a", "");
+    assert_eq!([a.apps_submitted, a.unmanaged_submitted, b.unmanaged_completed], [2, 1, 1]);
 }
 
 #[test]
 fn a_preempted_container_is_released_too() {
     let mut c = Cluster::new(&format!("{HALVES} {PREEMPTION}"));
     c.add(node("n1", 8));
-    c.job("ann", "a", tasks(8, 1));
+    let ann = c.job("ann", "a", tasks(8, 1));
     c.job("bob", "b", tasks(2, 1));
     c.wait_ms(120_000);
     assert_eq!(containers(&c, "root.a", ""), [8, 2, 2]);
+    let (counted, lost) = (counters(c.state(), "root.a", ""), c.app(ann).preempted);
+    assert_eq!((counted.preempted.memory_mb(), counted.preempted.vcores()), (2_048, 2));
+    assert_eq!(counted.preempted_seconds.memory_mb(), lost.resource_seconds().memory_mb());
+    assert!(counted.preempted_seconds.memory_mb() > 0);
 }
 
 /// Ten queues that are created on demand, run one task on a label, and are removed.
@@ -113,6 +120,8 @@ fn at_the_raise_the_counters_start_from_what_is_remembered() {
     let remembered = Counters {
         apps_submitted: 2,
         apps_completed: 1,
+        unmanaged_submitted: 2,
+        unmanaged_completed: 1,
         containers_allocated: 2,
         ..Counters::default()
     };

@@ -64,7 +64,7 @@ impl State {
         };
         self.stored.drawn_ids.take(id.number);
         self.stored.apps.insert(id, Box::new(app));
-        self.count_app(id, |counters| counters.apps_submitted += 1);
+        self.count_app(id, |counters| counters.count_submission(is_unmanaged));
         self.publish_submission(id);
         if is_unmanaged {
             self.note_launch(id);
@@ -205,7 +205,8 @@ impl State {
         diagnostics: String,
     ) {
         self.close_attempt(id, (state, status), &diagnostics, |_| false);
-        self.count_app(id, |counters| counters.count_ending(state));
+        let is_unmanaged = self.live_app(id).is_some_and(|app| app.spec.master.is_none());
+        self.count_app(id, |counters| counters.count_ending(state, is_unmanaged));
         let Some(mut app) = self.stored.apps.remove(&id) else { return };
         self.touch_queue(&app.queue);
         app.ending = Some(Ending { state, status, diagnostics, at_ms: self.stored.now_ms });

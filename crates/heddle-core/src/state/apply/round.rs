@@ -77,8 +77,9 @@ impl State {
         let Some(app) = self.stored.apps.get_mut(&container.app()) else { return };
         let Some(victim) = app.containers.get(&container) else { return };
         app.preempted.add(victim, self.stored.now_ms);
-        let node = victim.node;
-        self.count_container(container.app(), node, |it| it.containers_preempted += 1);
+        let (node, size) = (victim.node, victim.size());
+        let held_ms = self.stored.now_ms.saturating_sub(victim.granted_ms);
+        self.count_container(container.app(), node, |it| it.count_preemption(size, held_ms));
         self.abort_container(Exit { container, status: exit_status::PREEMPTED, diagnostics });
     }
 

@@ -90,6 +90,12 @@ impl Report<'_> {
             "AppsCompleted": counters.apps_completed,
             "AppsFailed": counters.apps_failed,
             "AppsKilled": counters.apps_killed,
+            "UnmanagedAppsPending": self.load.unmanaged_pending,
+            "UnmanagedAppsRunning": self.load.unmanaged_running,
+            "UnmanagedAppsSubmitted": counters.unmanaged_submitted,
+            "UnmanagedAppsCompleted": counters.unmanaged_completed,
+            "UnmanagedAppsFailed": counters.unmanaged_failed,
+            "UnmanagedAppsKilled": counters.unmanaged_killed,
         })
     }
 
@@ -136,6 +142,10 @@ impl Report<'_> {
                 "AggregateContainersAllocated": counters.containers_allocated,
                 "AggregateContainersReleased": counters.containers_released,
                 "AggregateContainersPreempted": counters.containers_preempted,
+                "AggregateMemoryMBPreempted": counters.preempted.memory_mb(),
+                "AggregateVcoresPreempted": counters.preempted.vcores(),
+                "AggregateMemoryMBSecondsPreempted": counters.preempted_seconds.memory_mb(),
+                "AggregateVcoreSecondsPreempted": counters.preempted_seconds.vcores(),
                 "AggregateNodeLocalContainersAllocated": counters.node_local,
                 "AggregateRackLocalContainersAllocated": counters.rack_local,
                 "AggregateOffSwitchContainersAllocated": counters.off_switch,
