@@ -28,6 +28,8 @@ pub const DEPARTED_NODES: usize = 10_000;
 pub const NODE_UPDATES: usize = 10_000;
 /// Finished applications that a NodeManager has yet to hear of.
 pub const CLEANUPS_PER_NODE: usize = 10_000;
+/// Signals that a NodeManager has yet to hear of.
+pub const SIGNALS_PER_NODE: usize = 256;
 pub const ATTRIBUTES_PER_NODE: usize = 64;
 /// The attributes that are mapped to hosts, with an allowance for what holds them.
 pub const MAPPED_ATTRIBUTE_BYTES: usize = 32 << 20;
@@ -46,6 +48,8 @@ pub const UNUSED_IDS_PER_CALLER: usize = 10_000;
 pub const TAGS_PER_APP: usize = 32;
 pub const ATTEMPTS_KEPT: usize = 100;
 pub const ASKS_PER_ATTEMPT: usize = 10_000;
+/// Those of the asks that are satisfied, and stay for the hosts and racks that they still name.
+pub const DORMANT_ASKS_PER_ATTEMPT: usize = 1_000;
 pub const CONTAINERS_PER_ASK: u32 = 1_000_000;
 pub const PLACES_PER_ASK: usize = 20_000;
 pub const BLACKLIST_PER_ATTEMPT: usize = 20_000;

@@ -130,7 +130,7 @@ impl Policy {
             attempt_diagnostics_bytes: bounds::EXIT_DIAGNOSTICS_BYTES,
             past_attempts_bytes: bounds::PAST_ATTEMPTS_BYTES,
             asks_per_attempt: bounds::ASKS_PER_ATTEMPT,
-            dormant_asks_per_attempt: bounds::ASKS_PER_ATTEMPT / 10,
+            dormant_asks_per_attempt: bounds::DORMANT_ASKS_PER_ATTEMPT,
             blacklist_per_attempt: bounds::BLACKLIST_PER_ATTEMPT,
             label_expressions_per_app: bounds::LABEL_EXPRESSIONS_PER_APP,
             remembered_requests: bounds::REMEMBERED_REQUESTS,

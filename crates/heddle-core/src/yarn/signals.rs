@@ -5,8 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::{NodeManager, Turn};
 use crate::{ContainerId, Refusal, State, bounds};
 
-const SIGNALS_PER_NODE: usize = 256;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signal {
     pub container: ContainerId,
@@ -26,7 +24,7 @@ impl State {
     pub(crate) fn check_room_for(&self, signal: Signal) -> Result<(), Refusal> {
         let manager = self.container(signal.container).and_then(|it| self.manager(it.node));
         let waiting = manager.map_or(0, |manager| manager.signals.len());
-        bounds::at_most(waiting + 1, SIGNALS_PER_NODE, "signals waiting for one node")
+        bounds::at_most(waiting + 1, bounds::SIGNALS_PER_NODE, "signals waiting for one node")
     }
 }
 
