@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use heddle_config::{FileError, HadoopSite, Topology, YarnAddresses};
 use heddle_core::request::Request;
-use heddle_core::yarn::NodeSize;
 use heddle_core::{AppId, AttemptId, Name, Refusal};
 use heddle_ipc::{Activity, Exception};
 use heddle_rm::views::AppView;
@@ -19,8 +18,6 @@ pub(crate) type Answer<T> = Result<T, Exception>;
 pub struct Site {
     pub(crate) files: HadoopSite,
     pub(crate) topology: Topology,
-    /// `dynamic-resources.xml` as it was at the start. It counts only for a cluster that has had none yet.
-    pub(crate) node_sizes: Vec<NodeSize>,
     /// Who runs the replica, and is an administrator whatever the ACL says.
     pub(crate) owner: Name,
     pub(crate) replica: String,
@@ -32,10 +29,11 @@ pub struct Site {
 
 impl Site {
     pub fn new(files: HadoopSite, replica: &str, owner: &str) -> Result<Self, FileError> {
+        // The file is read when it is needed, but a fault in it is better found at the start.
+        files.node_sizes()?;
         let web = files.addresses(replica).web.clone();
         Ok(Self {
             topology: files.topology(),
-            node_sizes: files.node_sizes()?,
             owner: owner.into(),
             replica: replica.into(),
             proxy: files.web_proxy.clone().unwrap_or_else(|| web.clone()),

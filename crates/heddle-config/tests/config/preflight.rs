@@ -95,3 +95,19 @@ fn a_new_cluster_starts_with_the_folders_labels() {
     let error = folder.site().cluster.initial().unwrap_err().to_string();
     assert!(error.contains(LABELS_FILE) && error.contains("unknown label"), "{error}");
 }
+
+#[test]
+fn nodes_sizes_are_honoured_in_the_site_files_and_checked_in_their_own() {
+    let (nodes, memory) = ("yarn.resource.dynamic.nodes", "yarn.resource.dynamic.n:1.memory");
+    let folder = Folder::new(&format!("heddle.insecure=true {nodes}=n:1 {memory}=1024"));
+    let found = Preflight::of(folder.0.path()).unwrap();
+    assert!([nodes, memory].iter().all(|key| found.honoured.iter().any(|it| it == key)));
+
+    folder.xml("dynamic-resources.xml", &format!("{memory}=2048"));
+    assert_eq!(folder.site().node_sizes().unwrap()[0].1.memory_mb, 2048);
+    for (key, value) in [(memory, "-1"), (nodes, "n")] {
+        folder.xml("dynamic-resources.xml", &format!("{key}={value}"));
+        let refused = Preflight::of(folder.0.path()).unwrap().refused;
+        assert_eq!(Vec::from_iter(refused.iter().map(|it| &it.key)), [key]);
+    }
+}

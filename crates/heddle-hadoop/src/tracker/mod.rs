@@ -4,7 +4,7 @@ mod launcher;
 mod news;
 mod racks;
 
-use heddle_core::format::{Needs, Since};
+use heddle_core::format::Since;
 use heddle_core::model::NodeSpec;
 use heddle_core::request::Request;
 use heddle_core::yarn::{
@@ -77,11 +77,7 @@ impl Door {
             origin,
             profile: Since(Some(news::profile(request).into())),
         };
-        if !self.site.node_sizes.is_empty() && self.service.lacks_node_sizes(actor).await? {
-            let sizes = self.site.node_sizes.clone();
-            let request = Request::SetNodeSizes { sizes, first: true, needs: Needs };
-            self.service.write(actor, request, "").await?;
-        }
+        self.service.ensure_node_sizes(actor).await?;
         self.service.write(actor, Request::RegisterNodeManager(spec.into()), "").await?;
         let registration = self.service.node_manager_registration(actor, &id).await?;
         tracing::info!(node = %id, label = %registration.label, "NodeManager registered");

@@ -59,10 +59,27 @@ impl Service {
     /// Applies the active replica's `dynamic-resources.xml`.
     pub async fn refresh_node_sizes(&self, actor: &Actor) -> Result<(), Error> {
         self.authorize(actor, Action::Administer).await?;
+        self.apply_node_sizes(actor, false).await
+    }
+
+    /// Applies that file before a NodeManager registers, if the cluster has never read it.
+    pub async fn ensure_node_sizes(&self, actor: &Actor) -> Result<(), Error> {
+        let lacks =
+            self.view(actor, Action::RunNodeManager, Freshness::Linearizable, |state, _| {
+                Ok(state.lacks_node_sizes())
+            });
+        if !lacks.await?.1 {
+            return Ok(());
+        }
+        // A faulty file must make the NodeManager try again, and not shut down.
+        self.apply_node_sizes(actor, true).await.map_err(|it| Error::Unavailable(it.to_string()))
+    }
+
+    async fn apply_node_sizes(&self, actor: &Actor, first: bool) -> Result<(), Error> {
         let (_, Contents::NodeSizes(sizes)) = self.read_active(Wanted::NodeSizes).await? else {
             return Err(other_answer());
         };
-        let request = Request::SetNodeSizes { sizes, first: false, needs: Needs };
+        let request = Request::SetNodeSizes { sizes, first, needs: Needs };
         self.write(actor, request, "").await.map(drop)
     }
 

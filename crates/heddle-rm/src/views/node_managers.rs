@@ -28,15 +28,6 @@ pub struct NodeManagerRegistration {
 }
 
 impl Service {
-    /// Whether the cluster could hold `dynamic-resources.xml`, and has never been given it.
-    pub async fn lacks_node_sizes(&self, actor: &Actor) -> Result<bool, Error> {
-        let found =
-            self.view(actor, Action::RunNodeManager, Freshness::Linearizable, |state, _| {
-                Ok(state.lacks_node_sizes())
-            });
-        Ok(found.await?.1)
-    }
-
     pub async fn node_manager_registration(
         &self,
         actor: &Actor,
