@@ -52,11 +52,6 @@
       <artifactId>hadoop-mapreduce-client-jobclient</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-mapreduce-examples</artifactId>
-      <version>${hadoop.version}</version>
-    </dependency>
     <!-- The ResourceManager loads its classes even with the timeline service off. -->
     <dependency>
       <groupId>org.apache.hadoop</groupId>
