@@ -91,10 +91,10 @@ async fn fill_labels_and_queues(api: &Client) {
     let mut leaves = Vec::from_iter((2..bounds::QUEUES).map(|n| format!("q{n}")));
     leaves.push("default".into());
     for version in 0..bounds::CONFIG_VERSIONS {
-        let keys = leaves.iter().map(|leaf| (format!("root.{leaf}.capacity"), "1w".into()));
+        let keys = leaves.iter().map(|leaf| (format!("root.{leaf}.capacity"), "0.01w".into()));
         let others = [
             ("root.queues".into(), leaves.join(",")),
-            ("root.default.capacity".into(), format!("{}w", 1_000_000 + version)),
+            ("root.default.capacity".into(), format!("{}w", 10_000 - version)),
             ("root.default.user-limit-factor".into(), "-1".into()),
             ("root.default.maximum-applications".into(), "10000".into()),
             ("maximum-am-resource-percent".into(), "1".into()),
