@@ -16,22 +16,23 @@ const SETTINGS: &str = r#"[initial.settings]
 "yarn.nm.liveness-monitor.expiry-interval-ms" = "3600000"
 "yarn.am.liveness-monitor.expiry-interval-ms" = "3600000"
 "#;
-const QUEUES: [(&str, &str); 9] = [
+const QUEUES: [(&str, &str); 10] = [
     ("root.queues", "default,other,auto"),
     ("root.default.capacity", "98w"),
     ("root.default.ordering-policy", "fair"),
     ("root.other.capacity", "1w"),
     ("root.auto.capacity", "1w"),
     ("root.auto.auto-queue-creation-v2.enabled", "true"),
+    ("root.auto.auto-queue-creation-v2.leaf-template.maximum-applications", "10"),
     ("auto-queue-creation-v2.queue-expiration-time", "1"),
     ("user-limit-factor", "-1"),
     ("maximum-am-resource-percent", "1"),
 ];
 
 /// The inputs grow with `nodes`, and are at the stated limits with 10,000.
-pub(crate) async fn measure(nodes: u32) {
+pub(crate) async fn measure(nodes: u32, replicas: u16) {
     let queues = QUEUES.map(|(key, value)| (key.into(), value.into())).into();
-    let setup = Setup { queues, initial: SETTINGS.into(), ..Setup::default() };
+    let setup = Setup { replicas, queues, initial: SETTINGS.into(), ..Setup::default() };
     let cluster =
         Cluster::start(env!("CARGO_BIN_EXE_heddle"), env!("CARGO_TARGET_TMPDIR"), &setup).await;
     let api = cluster.client().with_patience(PATIENCE);
@@ -42,7 +43,9 @@ pub(crate) async fn measure(nodes: u32) {
     };
     futures::stream::iter(0..nodes).for_each_concurrent(256, register).await;
 
-    println!("\nAnother user's writes at {nodes} nodes, in ms, while one user sends:");
+    println!(
+        "\nAnother user's writes in ms, at {nodes} nodes and with a cluster of {replicas}, while one user sends:"
+    );
     println!("  {:<52}{:>8}{:>9}{:>16}", "", "median", "longest", "to the quiet's");
     let probe = Probe { client: cluster.client().with_patience(PATIENCE), quiet: None };
     let quiet = probe.during("nothing", sleep(Duration::from_millis(u64::from(nodes) / 2))).await;

@@ -64,7 +64,10 @@ async fn main() {
     }
     heddle_harness::allow_many_connections();
     if args.greed {
-        greed::measure(args.nodes).await;
+        // A cluster of one shows the leader's own part, where followers would share its cores.
+        for replicas in [1, 3] {
+            greed::measure(args.nodes, replicas).await;
+        }
         if args.bench {
             return;
         }
