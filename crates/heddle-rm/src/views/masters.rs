@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use heddle_core::model::{App, Grant};
@@ -12,7 +13,7 @@ use heddle_core::{
     RegisterMasterReply, ResourceTypes, Resources, State,
 };
 
-use super::{NodeAddress, NodeView, Page};
+use super::{NodeAddress, NodeView};
 use crate::{Action, Actor, Error, Freshness, Service};
 
 #[derive(Clone)]
@@ -173,18 +174,16 @@ impl Service {
         if updates.is_empty() {
             return Ok(Vec::new());
         }
-        let (action, positions) = (Action::ReadCluster, Vec::from_iter(0..updates.len()));
-        let nodes = self.list(
-            actor,
-            action,
-            Freshness::Linearizable,
-            Page::ALL,
-            |_| Ok(positions),
-            |state, _, at| {
-                Some(state.node_named(&updates[*at].node).map(|it| NodeView::of(state, it)))
-            },
-        );
-        Ok(nodes.await?.items)
+        // This is no listing, since an AM must not wait for a place behind other users' listings.
+        self.view(actor, Action::ReadCluster, Freshness::Linearizable, |_, _| Ok(())).await?;
+        let mut nodes = Vec::with_capacity(updates.len());
+        self.in_steps(|state| {
+            let Some(update) = updates.get(nodes.len()) else { return ControlFlow::Break(()) };
+            nodes.push(state.node_named(&update.node).map(|it| NodeView::of(state, it)));
+            ControlFlow::Continue(())
+        })
+        .await;
+        Ok(nodes)
     }
 
     /// The key with which to sign the token that the owner of an unmanaged AM collects.
