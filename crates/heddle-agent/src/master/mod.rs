@@ -120,7 +120,7 @@ impl Master {
     /// What earlier attempts achieved, or why that cannot be known.
     async fn history(&self) -> Result<Result<History, String>, MasterError> {
         let application_id = self.application_id.clone();
-        let request = GetApplicationRequest { application_id, stale: false, page_size: 0 };
+        let request = GetApplicationRequest { application_id, stale: false, page_size: 1 };
         let mut earlier =
             until_answered(|| self.client.get_application(request.clone())).await?.attempts;
         // An AM that never registered launched nothing.

@@ -166,7 +166,7 @@ async fn kill(id: String, client: &Client, context: &Context) -> Result<ExitCode
         client.kill(KillRequest { application_id: id.clone(), user: user_name()? }).await?;
 
     // An application that has ended is left as it is. One that is forgotten at once has no report.
-    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 0 };
+    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 1 };
     let what = match client.get_application(request).await.ok().and_then(|it| it.application) {
         Some(app) if app.state() != ApplicationState::Killed => {
             format!("{id} had already {}", state(&app))
@@ -187,7 +187,7 @@ async fn set_priority(
     let changed = client.set_priority(request).await?;
 
     // The cluster's maximum caps a priority without refusing it, so report what was really set.
-    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 0 };
+    let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 1 };
     let now = client.get_application(request).await?.application.unwrap_or_default().priority;
     let capped =
         if now < priority { ", which is yarn.cluster.max-application-priority" } else { "" };
