@@ -115,8 +115,8 @@ function morph(node, fresh) {
 
 /** @param {Event} event */
 function search(event) {
-  const form = event.target instanceof Element ? event.target.closest("form") : null;
-  if (!form) return;
+  const form = event.target instanceof Element ? event.target.closest("#search") : null;
+  if (!(form instanceof HTMLFormElement)) return;
   event.preventDefault();
   const query = new URLSearchParams();
   for (const [name, value] of new FormData(form)) {
@@ -128,8 +128,10 @@ function search(event) {
 
 /** @param {KeyboardEvent} event */
 function focusSearch(event) {
-  const box = document.querySelector("input");
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || !box || event.target === box) return;
+  const box = document.querySelector("#search input[type=search]");
+  const isTyping = event.target instanceof Element && event.target.matches("input, textarea");
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping) return;
+  if (!(box instanceof HTMLInputElement)) return;
   event.preventDefault();
   box.focus();
   box.select();

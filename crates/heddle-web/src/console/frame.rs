@@ -6,6 +6,7 @@ use heddle_core::units::duration;
 use heddle_rm::Status;
 use maud::{DOCTYPE, Markup, html};
 
+use super::text::sentence;
 use super::visit::Visit;
 use crate::failure::Failure;
 
@@ -13,30 +14,61 @@ use crate::failure::Failure;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+/// A part of the console. Those in `ALL` are in the navigation.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Section {
-    name: &'static str,
-    path: &'static str,
+    pub name: &'static str,
+    pub path: &'static str,
 }
 
 impl Section {
     pub(super) const OVERVIEW: Self = Self { name: "Overview", path: "/cluster" };
     pub(super) const QUEUES: Self = Self { name: "Queues", path: "/cluster/scheduler" };
     pub(super) const NODES: Self = Self { name: "Nodes", path: "/cluster/nodes" };
+    pub(super) const LABELS: Self = Self { name: "Labels", path: "/cluster/labels" };
+    pub(super) const ADVICE: Self = Self { name: "Advice", path: "/cluster/advice" };
     pub(super) const APPS: Self = Self { name: "Applications", path: "/cluster/apps" };
     pub(super) const CONFIGURATION: Self =
         Self { name: "Configuration", path: "/cluster/configuration" };
-    const ALL: [Self; 5] =
-        [Self::OVERVIEW, Self::QUEUES, Self::NODES, Self::APPS, Self::CONFIGURATION];
+    const ALL: [Self; 7] = [
+        Self::OVERVIEW,
+        Self::QUEUES,
+        Self::NODES,
+        Self::LABELS,
+        Self::APPS,
+        Self::ADVICE,
+        Self::CONFIGURATION,
+    ];
 }
 
 impl Visit {
-    /// Without a quorum a page has status 503, since clients choose a ResourceManager by `/cluster`.
+    /// A page that keeps itself up to date.
     pub(super) fn page(
         &self,
         section: Section,
         title: Option<&str>,
         content: Result<Markup, Failure>,
+    ) -> Response {
+        self.framed(section, title, content, true)
+    }
+
+    /// A page that is never fetched again, because it holds a form or is costly to make.
+    pub(super) fn still_page(
+        &self,
+        section: Section,
+        title: Option<&str>,
+        content: Result<Markup, Failure>,
+    ) -> Response {
+        self.framed(section, title, content, false)
+    }
+
+    /// Without a quorum a page has status 503, since clients choose a ResourceManager by `/cluster`.
+    fn framed(
+        &self,
+        section: Section,
+        title: Option<&str>,
+        content: Result<Markup, Failure>,
+        is_live: bool,
     ) -> Response {
         let status = self.door.service.status();
         let code = match &content {
@@ -54,7 +86,7 @@ impl Visit {
                     }
                 }
                 span #replica data-live { (status.cluster) " · " b { (status.id) } " " (status.raft_status.role) }
-                button #pause type="button" aria-pressed="false" hidden { "Pause" }
+                @if is_live { button #pause type="button" aria-pressed="false" hidden { "Pause" } }
             }
             div role="alert" {
                 p #lost .banner hidden {
@@ -63,7 +95,7 @@ impl Visit {
                 }
                 div #quorum data-live { @if !self.is_current { (self.no_quorum(&status)) } }
             }
-            main #content data-live tabindex="-1" { (content.unwrap_or_else(|it| complaint(&it))) }
+            main #content data-live[is_live] tabindex="-1" { (content.unwrap_or_else(|it| complaint(&it))) }
         };
         respond(code, &format!("{} · {}", title.unwrap_or(section.name), status.cluster), body)
     }
@@ -112,7 +144,7 @@ pub(super) fn refusal(failure: &Failure) -> Response {
 fn complaint(failure: &Failure) -> Markup {
     html! {
         h1 { (failure.status.canonical_reason().unwrap_or_default()) }
-        p .sentence { (failure.message) "." }
+        p .sentence { (sentence(&failure.message)) "." }
     }
 }
 
@@ -134,7 +166,9 @@ fn respond(status: StatusCode, title: &str, body: Markup) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::CACHE_CONTROL, "no-store"),
-        (header::REFERRER_POLICY, "no-referrer"),
+        // With `no-referrer` a form would name no origin, and be refused.
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (status, headers, Html(page.into_string())).into_response()
 }

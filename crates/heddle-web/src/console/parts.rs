@@ -1,5 +1,7 @@
 //! Small things that several pages show.
 
+use std::collections::BTreeSet;
+
 use chrono::DateTime;
 use heddle_core::units::{duration, memory};
 use heddle_core::{AppId, LabelExpr, NamedResources, Partition, ResourceTypes, Resources};
@@ -64,6 +66,15 @@ impl<'s> Resource<'s> {
         if self.name == ResourceTypes::MEMORY { memory(amount) } else { number(amount) }
     }
 
+    /// The amounts, with as many digits as it takes for those that differ to read differently.
+    pub(super) fn show_apart<const N: usize>(self, amounts: [u64; N]) -> [String; N] {
+        amounts.map(if self.name == ResourceTypes::MEMORY {
+            memory_apart(&amounts)
+        } else {
+            number
+        })
+    }
+
     pub(super) fn text(self, resources: Resources) -> String {
         self.show(self.of(resources))
     }
@@ -77,8 +88,33 @@ pub(super) fn number(number: u64) -> String {
     }
 }
 
+/// The shortest way to show memory in which no two different `amounts` read the same.
+pub(super) fn memory_apart(amounts: &[u64]) -> fn(u64) -> String {
+    let in_gb = |mb: u64| match mb {
+        ..1_048_576 => memory(mb),
+        _ => format!("{} GB", number(mb.saturating_add(512) / 1024)),
+    };
+    let in_mb = |mb| format!("{} MB", number(mb));
+    let amounts = BTreeSet::from_iter(amounts);
+    let tells_apart = |show: &fn(u64) -> String| {
+        BTreeSet::from_iter(amounts.iter().map(|it| show(**it))).len() == amounts.len()
+    };
+    [memory, in_gb].into_iter().find(tells_apart).unwrap_or(in_mb)
+}
+
+/// The count and its noun, such as `1 entry` or `1,200 entries`.
 pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+    format!("{} {}", number(count), plural(count, noun))
+}
+
+/// The noun as it stands after `count`.
+pub(super) fn plural(count: u64, noun: &str) -> String {
+    match noun.strip_suffix('y') {
+        _ if count == 1 => noun.into(),
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if ["s", "x", "ch", "sh"].iter().any(|it| noun.ends_with(it)) => format!("{noun}es"),
+        _ => format!("{noun}s"),
+    }
 }
 
 /// An amount in words, such as `2 GB, 1 vcore, 1 yarn.io/gpu`.
@@ -179,6 +215,21 @@ mod tests {
     #[test]
     fn thousands_stand_apart() {
         assert_eq!([999, 1000, 1_002_030].map(number), ["999", "1,000", "1,002,030"]);
+    }
+
+    #[test]
+    fn a_noun_agrees_with_its_count() {
+        let counts = [(1, "entry"), (2, "entry"), (0, "key"), (1000, "match")];
+        let expected = ["1 entry", "2 entries", "0 keys", "1,000 matches"];
+        assert_eq!(counts.map(|(count, noun)| counted(count, noun)), expected);
+    }
+
+    #[test]
+    fn close_amounts_read_differently() {
+        let shown = |amounts: [u64; 2]| amounts.map(memory_apart(&amounts));
+        assert_eq!(shown([1536 << 10, 1536 << 10]), ["1.5 TB", "1.5 TB"]);
+        assert_eq!(shown([1536 << 10, 1576 << 10]), ["1,536 GB", "1,576 GB"]);
+        assert_eq!(shown([4096, 4097]), ["4,096 MB", "4,097 MB"]);
     }
 
     #[test]
