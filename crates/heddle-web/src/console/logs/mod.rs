@@ -1,0 +1,5 @@
+use crate::Routes;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+}
