@@ -13,6 +13,8 @@ pub const APP_DIAGNOSTICS_BYTES: usize = 64 * 1024;
 pub const EXIT_DIAGNOSTICS_BYTES: usize = 4 * 1024;
 /// The diagnostics of all earlier attempts of a finished application. The latest are kept.
 pub const PAST_ATTEMPTS_BYTES: usize = 32 * 1024;
+/// The diagnostics of a failed container that is remembered.
+pub const FAILURE_DIAGNOSTICS_BYTES: usize = 1024;
 pub const LAUNCH_BYTES: usize = 512 * 1024;
 /// The ACLs and log settings of an application that came through Hadoop's protocols.
 pub const APP_EXTRAS_BYTES: usize = 16 * 1024;
@@ -57,6 +59,9 @@ pub const INHERITED_LAUNCH_BYTES: usize = 2 << 20;
 pub const EARLY_RELEASES: usize = 20_000;
 pub const TAGS_PER_APP: usize = 32;
 pub const ATTEMPTS_KEPT: usize = 100;
+/// An application's first so many failed containers are remembered, and its latest so many.
+pub const FIRST_FAILURES_KEPT: usize = 10;
+pub const LATEST_FAILURES_KEPT: usize = 10;
 pub const ASKS_PER_ATTEMPT: usize = 10_000;
 /// Those of the asks that are satisfied, and stay for the hosts and racks that they still name.
 pub const DORMANT_ASKS_PER_ATTEMPT: usize = 1_000;

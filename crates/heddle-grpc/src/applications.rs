@@ -170,6 +170,8 @@ impl Door {
             next_page_token: cut(&mut containers, page_size, next, |it| &it.id),
             containers,
             outlook: report.headroom.as_ref().map(|it| encode::outlook(types, &it.outlook)),
+            failed_containers: report.failures.kept().map(reports::failure).collect(),
+            failed_container_count: report.failures.count(),
             am_blacklist: encode::texts(&report.am_blacklist),
             am_applicable_nodes: report.am_applicable_nodes,
         })

@@ -5,6 +5,7 @@ use heddle_core::model::{AppState, FinalStatus};
 use heddle_proto::v1 as pb;
 use heddle_rm::views::{
     AppReport, AppView, AttemptView, CauseView, ContainerState, ContainerView, ExplainedAsk,
+    FailureView,
 };
 
 use crate::encode::{self, text_or_empty, texts};
@@ -69,6 +70,18 @@ pub(crate) fn attempt(attempt: &AttemptView) -> pb::Attempt {
         started_ms: attempt.started_ms,
         finished_ms: attempt.finished_ms.unwrap_or(0),
         diagnostics: attempt.diagnostics.clone(),
+    }
+}
+
+pub(crate) fn failure(failure: &FailureView) -> pb::FailedContainer {
+    pb::FailedContainer {
+        id: failure.placement.container.to_string(),
+        node: failure.placement.node.to_string(),
+        am: failure.is_master,
+        status: failure.status,
+        diagnostics: failure.diagnostics.clone(),
+        granted_ms: failure.granted_ms,
+        finished_ms: failure.ended_ms,
     }
 }
 

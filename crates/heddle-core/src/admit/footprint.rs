@@ -88,7 +88,8 @@ impl App {
     /// What has gathered without a call of the user's, and so could not be refused.
     fn history_bytes(&self) -> usize {
         let mailbox = &self.attempt.mailbox;
-        let exits = mailbox.exited.iter().chain(&mailbox.last.exited).map(|it| &it.diagnostics);
+        let failures = self.failed_containers.kept().map(|it| &it.exit);
+        let exits = mailbox.uncollected_exits().chain(failures).map(|it| &it.diagnostics);
         let texts = exits.chain(self.earlier_attempts.iter().map(|it| &it.diagnostics));
         texts.map(|text| NAME_BYTES + text.len()).sum::<usize>() + self.visited.len() * ID_BYTES
     }

@@ -41,6 +41,7 @@ pub fn additions(level: u8) -> &'static [&'static str] {
             "setting its time by the wall clocks without moving a deadline",
             "stock's rules for single attempts, vanished containers, unhealthy drains and edited asks",
             "ignoring late copies of NodeManagers' calls",
+            "remembering failed containers",
             "signalling a container and failing an attempt",
             "queues' counters, launch times, and nodes' versions and utilisation",
             "dynamic-resources.xml, overcommit timeouts, and attributes that are mapped to hosts",

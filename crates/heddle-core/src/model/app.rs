@@ -4,7 +4,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, AskKey, Attempt, AttemptRecord, Container, Containers, NodeKey, Revision};
+use super::{
+    Ask, AskKey, Attempt, AttemptRecord, Container, Containers, FailedContainers, NodeKey, Revision,
+};
 use crate::constraints::Tags;
 use crate::format::Since;
 use crate::yarn::{Aggregation, YarnSpec};
@@ -55,6 +57,8 @@ pub struct App {
     /// The hosts on which the application's AM has failed.
     pub am_blacklist: BTreeSet<Name>,
     pub containers: Containers,
+    /// Those of all its attempts. The record outlives the application's end.
+    pub failed_containers: Since<3, FailedContainers>,
     /// Only a container that its AM has asked to resize has one.
     pub(crate) revisions: Since<3, BTreeMap<ContainerId, Revision>>,
     /// Every label expression with which the application has asked for tasks.
@@ -66,7 +70,7 @@ pub struct App {
     pub(crate) spent: Resources,
     pub preempted: Preempted,
     /// Whether it has been granted a gang, whose containers are of no use without each other.
-    pub(crate) has_gang: Since<3, bool>,
+    pub has_gang: Since<3, bool>,
     pub(crate) logs: Aggregation,
     /// The allocation tags of the live containers that have any.
     pub tagged: Since<3, BTreeMap<ContainerId, Tags>>,

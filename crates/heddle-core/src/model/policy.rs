@@ -13,6 +13,7 @@ use crate::model::labels::LabelSourceKind;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub retries: RetryPolicy,
+    pub failures: FailurePolicy,
     /// The sources of a node's label, strongest first.
     pub label_precedence: Vec<LabelSourceKind>,
     pub bounds: StateBounds,
@@ -29,6 +30,16 @@ pub struct RetryPolicy {
     /// Whether every status counts against a maximum of one, which is how a user says that the job
     /// is not safe to run twice.
     pub single_attempt_is_final: bool,
+}
+
+/// Which ended containers an application remembers as failed, from format level 3.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailurePolicy {
+    /// The statuses other than 0 that are no failure of the container's.
+    pub harmless_exits: Vec<i32>,
+    pub first_kept: usize,
+    pub latest_kept: usize,
+    pub diagnostics_bytes: usize,
 }
 
 /// The bounds that `apply` enforces. [`bounds`] describes each.
@@ -149,7 +160,13 @@ impl Policy {
         };
         let released = Self::default();
         let retries = RetryPolicy { single_attempt_is_final: true, ..released.retries };
-        Self { retries, bounds, ..released }
+        let failures = FailurePolicy {
+            first_kept: bounds::FIRST_FAILURES_KEPT,
+            latest_kept: bounds::LATEST_FAILURES_KEPT,
+            diagnostics_bytes: bounds::FAILURE_DIAGNOSTICS_BYTES,
+            ..released.failures
+        };
+        Self { retries, failures, bounds, ..released }
     }
 }
 
@@ -164,6 +181,14 @@ impl Default for Policy {
                 // Success, and every way in which YARN itself ends a container.
                 blameless_exits: vec![0, -100, -101, -102, -103, -104, -105, -106, -107],
                 single_attempt_is_final: false,
+            },
+            failures: FailurePolicy {
+                // Released or lost with its node, preempted, and killed by its AM, by the
+                // ResourceManager, after its application's end, or to make room on its node.
+                harmless_exits: vec![-100, -102, -105, -106, -107, -108],
+                first_kept: 10,
+                latest_kept: 10,
+                diagnostics_bytes: 1_024,
             },
             label_precedence: vec![NodeMapping, HostMapping, Rule, Reported],
             bounds: StateBounds {

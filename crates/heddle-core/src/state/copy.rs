@@ -193,6 +193,7 @@ impl App {
             ending: self.ending.clone(),
 
             earlier_attempts: Vec::new(),
+            failed_containers: Default::default(),
             logs: Default::default(),
             used: Default::default(),
             reserved: Default::default(),

@@ -8,7 +8,7 @@ use crate::{AppId, ContainerId, Name, Partition, Resources, State};
 
 impl State {
     /// The nodes that are reserved for any gang of the application's.
-    pub(crate) fn held_for_gang<'s>(&'s self, app: &'s App) -> impl Iterator<Item = &'s Node> {
+    pub fn held_for_gang<'s>(&'s self, app: &'s App) -> impl Iterator<Item = &'s Node> {
         let is_gangs = |key| app.attempt.asks.get(key).is_some_and(|it| app.gang_of(it).is_some());
         let reserved = app.reserved.iter().filter(move |(key, _)| is_gangs(key));
         reserved.flat_map(|(_, held)| &held.nodes).filter_map(|key| self.node(*key))

@@ -32,6 +32,8 @@ pub enum Action<'a> {
     ReadAppSummary(AppId),
     /// Read an application's diagnostics, usage, attempts and containers.
     ReadAppDetails(AppId),
+    /// Learn where an application's containers have their logs, and read those.
+    ReadLogs(AppId),
     /// Kill or move an application, or change its priority or lifetime.
     ChangeApp(AppId),
     /// Collect the token with which an application's unmanaged AM calls.
@@ -151,6 +153,14 @@ pub(super) fn authorize(actor: &Actor, action: Action<'_>) -> Verdict {
             Master(own) => while_attempt_of(app, *own),
             Host(_) | NodeManager | Anonymous => Denied,
         },
+        // An agent's log server holds callers of its own to the same rule.
+        Action::ReadLogs(app) => match kind {
+            Replica | Unchecked { .. } | Admin(_) => Allowed,
+            User(_) => IfOwner(app),
+            Simple { .. } | Proven { .. } => IfViewer(app),
+            Master(own) => while_attempt_of(app, *own),
+            Host(_) | NodeManager | Anonymous => Denied,
+        },
         // The leader then checks the user against the ACLs, in the step that admits the change.
         Action::ChangeApp(app) => match kind {
             Replica | Unchecked { .. } | Admin(_) | Simple { .. } | Proven { .. } => Allowed,
@@ -212,6 +222,7 @@ impl fmt::Display for Action<'_> {
             Self::ListApp(app) => write!(f, "list {app}"),
             Self::ReadAppSummary(app) => write!(f, "see {app}"),
             Self::ReadAppDetails(app) => write!(f, "view {app}"),
+            Self::ReadLogs(app) => write!(f, "read the logs of {app}"),
             Self::ChangeApp(app) => write!(f, "change {app}"),
             Self::TakeMasterToken(app) => write!(f, "take the AM token of {app}"),
             Self::RunAttempt(attempt) => write!(f, "act for {attempt}"),

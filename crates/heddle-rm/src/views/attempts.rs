@@ -9,15 +9,23 @@ use heddle_core::{
     AppId, AttemptId, Name, NodeId, Outlook, Partition, QueueIx, Refusal, Resources, State,
 };
 
-use super::{AppDetails, AppView, AskView, Placement};
+use super::{AppDetails, AppView, AskView, Failures, Placement};
 use crate::{Action, Actor, Error, Freshness, Served, Service};
 
-/// All that a viewer of an application may see of it, apart from its containers.
+/// The most asks, and the most nodes, that the view of a gang lists.
+const LISTED_OF_GANG: usize = 10;
+
+/// All that a viewer of an application may see of it, apart from its live containers.
 #[derive(Clone, Debug)]
 pub struct AppReport {
     pub app: AppView,
     /// Oldest first.
     pub attempts: Vec<AttemptView>,
+    pub failures: Failures,
+    /// The gang that the application is waiting for.
+    pub gang: Option<GangView>,
+    /// Whether it has ever been granted a gang.
+    pub has_had_gang: bool,
     /// The hosts and racks that the latest attempt has asked to avoid.
     pub blacklist: BTreeSet<Name>,
     /// The hosts on which the application's AM has failed.
@@ -56,6 +64,19 @@ pub enum AttemptState {
     Finished,
     Failed,
     Killed,
+}
+
+#[derive(Clone, Debug)]
+pub struct GangView {
+    pub containers: u32,
+    /// How many of those the AM has yet to ask for.
+    pub unasked: u32,
+    pub same_rack: bool,
+    /// The first of its asks, each with the count that belongs to the gang.
+    pub asks: Vec<AskView>,
+    /// The first of the nodes that are reserved for it.
+    pub held: Vec<NodeId>,
+    pub held_count: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -127,6 +148,24 @@ impl AttemptView {
     }
 }
 
+impl GangView {
+    fn of(state: &State, app: &App) -> Option<Self> {
+        let gang = app.waiting_gang().filter(|_| app.ending.is_none())?;
+        let ask = |&(key, count): &(AskKey, u32)| {
+            Some(AskView { count, ..AskView::of(key, app.attempt.asks.get(&key)?) })
+        };
+        let held = || state.held_for_gang(app);
+        Some(Self {
+            containers: gang.containers(),
+            unasked: gang.unasked,
+            same_rack: gang.same_rack,
+            asks: gang.asks.iter().take(LISTED_OF_GANG).filter_map(ask).collect(),
+            held: held().take(LISTED_OF_GANG).map(|node| node.id().clone()).collect(),
+            held_count: held().count(),
+        })
+    }
+}
+
 impl Headroom {
     fn of(state: &State, app: &App) -> Self {
         let outlook = state.outlook(app);
@@ -168,6 +207,9 @@ impl Service {
             Ok(AppReport {
                 app: AppView::of(state, viewer, app, true),
                 attempts: app.attempts().map(|it| AttemptView::of(state, app, it)).collect(),
+                failures: Failures::of(state, app),
+                gang: GangView::of(state, app),
+                has_had_gang: *app.has_gang,
                 blacklist: app.attempt.blacklist.clone(),
                 am_blacklist: app.am_blacklist.clone(),
                 am_applicable_nodes: state.am_applicable_nodes(app),

@@ -1,6 +1,6 @@
-//! Live containers. As in stock YARN, a container is forgotten when it ends.
+//! Live containers. As in stock YARN, no listing has a container that has ended.
 
-use heddle_core::model::{AttemptRecord, Grant, Phase};
+use heddle_core::model::{AttemptRecord, Container, Grant, Phase};
 use heddle_core::{AppId, AttemptId, ContainerId, NodeId, State};
 
 use super::{Listing, NodeAddress, Page};
@@ -49,6 +49,16 @@ impl Placement {
     }
 }
 
+impl ContainerState {
+    pub(super) fn of(container: &Container) -> Self {
+        match container.phase {
+            Phase::Granted => Self::Granted,
+            Phase::Starting(_) => Self::Starting,
+            Phase::Running => Self::Running,
+        }
+    }
+}
+
 impl ContainerView {
     fn of(state: &State, id: ContainerId, now_ms: u64) -> Option<Self> {
         let container = state.container(id)?;
@@ -57,11 +67,7 @@ impl ContainerView {
             address: NodeAddress::of(state, &grant.node),
             grant,
             is_master: container.is_master(),
-            state: match container.phase {
-                Phase::Granted => ContainerState::Granted,
-                Phase::Starting(_) => ContainerState::Starting,
-                Phase::Running => ContainerState::Running,
-            },
+            state: ContainerState::of(container),
             granted_ms: container.granted_ms,
             held_ms: now_ms.saturating_sub(container.granted_ms),
         })

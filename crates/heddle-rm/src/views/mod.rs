@@ -14,6 +14,7 @@ mod configuration;
 mod containers;
 mod labels;
 mod loads;
+mod logs;
 mod masters;
 mod node_managers;
 mod nodes;
@@ -30,7 +31,8 @@ mod workload;
 pub use self::app_filter::{AppFilter, AppScope};
 pub use self::apps::{AppBrief, AppDetails, AppUsage, AppView, AskView};
 pub use self::attempts::{
-    AppReport, AttemptState, AttemptView, CauseView, ExplainedAsk, Headroom, PartitionHeadroom,
+    AppReport, AttemptState, AttemptView, CauseView, ExplainedAsk, GangView, Headroom,
+    PartitionHeadroom,
 };
 pub use self::cluster::{
     ClusterInfo, ClusterView, Figures, MetricsView, NODE_STATES, NodeCounts, QueueMetrics,
@@ -38,6 +40,7 @@ pub use self::cluster::{
 pub use self::containers::{ContainerFilter, ContainerState, ContainerView, Placement};
 pub use self::labels::{PartitionView, PartitionsView};
 pub use self::loads::QueueLoad;
+pub use self::logs::{FailureView, Failures, Fate, LogSource};
 pub use self::masters::MasterView;
 pub use self::node_managers::{ByKeyKind, NodeManagerRegistration};
 pub use self::nodes::{NodeAddress, NodeFilter, NodeView};

@@ -9,6 +9,7 @@ mod constraints;
 mod counters;
 mod draining;
 mod explain;
+mod failures;
 mod gangs;
 mod intra_queue;
 mod labels;

@@ -1,6 +1,8 @@
 //! What `heddle app show` prints.
 
-use heddle_client::proto::{Application, Attempt, Container, GetApplicationResponse, Outlook};
+use heddle_client::proto::{
+    Application, Attempt, Container, FailedContainer, GetApplicationResponse, Outlook,
+};
 use serde_json::{Value, json};
 
 use super::app;
@@ -14,10 +16,16 @@ pub(crate) fn to_text(report: &GetApplicationResponse) -> String {
         fields.field("Nodes for its AM", report.am_applicable_nodes);
     }
     fields.field("AM blacklist", report.am_blacklist.join(", "));
+    let (failed, shown) = (report.failed_container_count, report.failed_containers.len() as u64);
+    if failed > shown {
+        let which = format!("{failed}, of which the first and the latest are below");
+        fields.field("Failed containers", which);
+    }
     let tables = [
         fields,
         report.outlook.as_ref().map(partitions).unwrap_or_default(),
         attempts(&report.attempts),
+        failures(&report.failed_containers),
         containers(&report.containers),
     ];
     let shown: Vec<_> = tables.iter().filter(|t| !t.is_empty()).map(Table::to_string).collect();
@@ -88,6 +96,20 @@ fn attempts(attempts: &[Attempt]) -> Table {
     table
 }
 
+fn failures(failures: &[FailedContainer]) -> Table {
+    let mut table = Table::new(["FAILED CONTAINER", "NODE", "STATUS", "FINISHED", "DIAGNOSTICS"]);
+    for failure in failures {
+        table.row([
+            &failure.id,
+            &failure.node,
+            &failure.status,
+            &text::moment(failure.finished_ms),
+            &text::gist(&failure.diagnostics),
+        ]);
+    }
+    table
+}
+
 pub(crate) fn containers(containers: &[Container]) -> Table {
     let mut table = Table::new(["CONTAINER", "NODE", "PARTITION", "SIZE", "STATE"]);
     for container in containers {
@@ -127,6 +149,16 @@ pub(crate) fn to_json(report: &GetApplicationResponse) -> Value {
             "diagnostics": attempt.diagnostics,
         })),
         "containers": json::list(&report.containers, container_json),
+        "failed_containers": json::list(&report.failed_containers, |failure| json!({
+            "id": failure.id,
+            "node": failure.node,
+            "am": failure.am,
+            "status": failure.status,
+            "diagnostics": failure.diagnostics,
+            "granted_ms": failure.granted_ms,
+            "finished_ms": failure.finished_ms,
+        })),
+        "failed_container_count": report.failed_container_count,
         "outlook": report.outlook.as_ref().map(|outlook| json!({
             "headroom": json::resources(&outlook.headroom),
             "headroom_by_partition": json::resources_by_name(&outlook.headroom_by_partition),

@@ -302,6 +302,7 @@ pub(super) fn new_app(
         failures_ms: Vec::new(),
         am_blacklist: BTreeSet::new(),
         containers: Containers::default(),
+        failed_containers: Since::default(),
         revisions: Since::default(),
         labels: Vec::new(),
         visited: Arc::default(),

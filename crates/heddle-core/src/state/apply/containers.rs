@@ -7,7 +7,9 @@ use bytes::Bytes;
 use super::asks::count_outstanding;
 use crate::command::Placement;
 use crate::config::AppOrder;
-use crate::model::{Container, Exit, Locality, NodeKey, Phase, Terms, exit_status};
+use crate::model::{
+    Container, Exit, FailedContainer, Locality, NodeKey, Phase, Terms, exit_status,
+};
 use crate::state::accounting::Sign;
 use crate::timeline::{ContainerEnd, ContainerFacts};
 use crate::{AppId, ContainerId, State, Stored};
@@ -128,6 +130,9 @@ impl State {
         let (status, why) = (exit.status, &exit.diagnostics);
         let end = |_: &_| ContainerEnd::Exited { status, diagnostics: why.clone() };
         let Some(container) = self.remove_container(id, end) else { return };
+        if exit.status != 0 {
+            self.remember_if_failed(&exit, &container);
+        }
         if container.is_master() {
             return self.master_exited(&exit);
         }
@@ -144,6 +149,24 @@ impl State {
             ask.give_back(node, container.locality);
             self.set_ask(id.app(), container.key(), Some(ask));
         }
+    }
+
+    fn remember_if_failed(&mut self, exit: &Exit, container: &Container) {
+        let Stored { level, now_ms, policy, apps, nodes, .. } = &mut self.stored;
+        if *level < 3 || policy.failures.harmless_exits.contains(&exit.status) {
+            return;
+        }
+        // What dies while an ended application is torn down is no cause of anything.
+        let app = apps.get_mut(&exit.container.app()).filter(|app| app.ending.is_none());
+        let Some((app, node)) = app.zip(nodes.get(&container.node)) else { return };
+        let failed = FailedContainer {
+            exit: exit.clone(),
+            node: node.id().clone(),
+            is_master: container.is_master(),
+            granted_ms: container.granted_ms,
+            ended_ms: *now_ms,
+        };
+        app.failed_containers.add(failed, &policy.failures);
     }
 
     /// Takes a container out of the accounting, and tells only the timeline service.
