@@ -32,7 +32,8 @@ impl LogFinder {
         follow: bool,
     ) -> Result<LogReader, Error> {
         let container_id = log.container.clone();
-        let request = ReadLogRequest { container_id, stream: log.stream.into(), offset, follow };
+        let stream = log.stream.into();
+        let request = ReadLogRequest { container_id, stream, offset, follow, ..Default::default() };
         self.client.read_log(&self.address(&log.node).await?, request).await
     }
 

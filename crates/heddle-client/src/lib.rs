@@ -30,4 +30,4 @@ pub use error::Error;
 pub use heddle_proto::v1 as proto;
 /// What a client of a cluster with TLS trusts, and shows.
 pub use heddle_trust::Credentials;
-pub use logs::LogReader;
+pub use logs::{Agents, LogPart, LogReader};

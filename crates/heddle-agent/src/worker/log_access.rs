@@ -13,7 +13,8 @@ use super::revocations;
 /// Logs are needed most when no replica answers, so then the revocations already known must do.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Admits administrators, the application's owner, and its AMs.
+/// Admits administrators, the application's owner, and its AMs. A replica reads for a visitor of its
+/// console, whom it has held to the same rule.
 pub(super) async fn check<T>(
     cluster: &Client,
     revoked: &Revocations,
@@ -31,7 +32,7 @@ pub(super) async fn check<T>(
     let (client, user) = match (token_of(request), holder) {
         // Only a replica can check a token, and it shows an AM no application but its own.
         (Some(token), _) => (cluster.clone().with_token(token).map_err(|_| denial())?, None),
-        (None, Some(Identity { role: Role::Admin, .. })) => return Ok(()),
+        (None, Some(Identity { role: Role::Admin | Role::Replica, .. })) => return Ok(()),
         (None, Some(Identity { role: Role::User, name })) => (cluster.clone(), Some(name)),
         (None, _) => return Err(denial()),
     };

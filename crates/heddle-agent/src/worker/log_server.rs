@@ -98,30 +98,59 @@ impl Logs for LogService {
                 Status::not_found(format!("{id} has not started here, or its logs have expired"))
             }
         })?;
-        file.seek(SeekFrom::Start(request.offset))
+        let complete = work_dir.when_complete(&id).filter(|_| request.follow);
+        let unreadable =
+            move |error| Status::internal(format!("cannot read the log of {id}: {error}"));
+        let extent = Extent::of(&request, file.metadata().await.map_err(&unreadable)?.len());
+        file.seek(SeekFrom::Start(extent.offset))
             .await
             .map_err(|_| Status::invalid_argument("the offset is too large"))?;
-        let complete = work_dir.when_complete(&id).filter(|_| request.follow);
         let (chunks, stream) = mpsc::channel(2);
         tokio::spawn(async move {
-            if let Err(error) = send(file, complete, &chunks).await {
-                let status = Status::internal(format!("cannot read the log of {id}: {error}"));
-                let _ = chunks.send(Err(status)).await;
+            if let Err(error) = send(file, extent, complete, &chunks).await {
+                let _ = chunks.send(Err(unreadable(error))).await;
             }
         });
         Ok(Response::new(stream.into()))
     }
 }
 
+/// The part of a log that is left to send.
+struct Extent {
+    offset: u64,
+    most_bytes: u64,
+    log_bytes: u64,
+}
+
+impl Extent {
+    fn of(request: &ReadLogRequest, log_bytes: u64) -> Self {
+        let most_bytes = if request.limit == 0 { u64::MAX } else { request.limit };
+        let earliest = if request.tail { log_bytes.saturating_sub(most_bytes) } else { 0 };
+        Self { offset: request.offset.max(earliest), most_bytes, log_bytes }
+    }
+
+    fn take(&mut self, data: Vec<u8>) -> LogChunk {
+        let chunk = LogChunk { data, offset: self.offset, log_bytes: self.log_bytes };
+        self.offset += chunk.data.len() as u64;
+        self.most_bytes -= chunk.data.len() as u64;
+        chunk
+    }
+}
+
 /// Sends the file, and whatever is appended until `complete` is cancelled.
-async fn send(mut file: File, complete: Option<CancellationToken>, to: &Chunks) -> io::Result<()> {
+async fn send(
+    mut file: File,
+    mut extent: Extent,
+    complete: Option<CancellationToken>,
+    to: &Chunks,
+) -> io::Result<()> {
     let mut pause = FIRST_POLL;
-    while !to.is_closed() {
+    while extent.most_bytes > 0 && !to.is_closed() {
         // This is decided before the read, so that the last bytes cannot slip in between the two.
         let growing = complete.as_ref().filter(|complete| !complete.is_cancelled());
         let mut data = Vec::with_capacity(CHUNK_BYTES);
-        if file.read_buf(&mut data).await? > 0 {
-            let _ = to.send(Ok(LogChunk { data })).await;
+        if (&mut file).take(extent.most_bytes).read_buf(&mut data).await? > 0 {
+            let _ = to.send(Ok(extent.take(data))).await;
             pause = FIRST_POLL;
         } else if let Some(complete) = growing {
             let _ = tokio::time::timeout(pause, complete.cancelled()).await;

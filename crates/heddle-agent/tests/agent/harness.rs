@@ -153,8 +153,8 @@ impl Rig {
         let request = ReadLogRequest {
             container_id: id.into(),
             stream: stream.into(),
-            offset: 0,
             follow: true,
+            ..Default::default()
         };
         let mut reader = self.client().read_log(&self.agent_address(), request).await?;
         let mut bytes = Vec::new();

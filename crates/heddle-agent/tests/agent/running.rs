@@ -1,6 +1,8 @@
 //! Starting, killing and reporting containers.
 
+use heddle_client::Agents;
 use heddle_client::proto::LogStream::{Stderr, Stdout};
+use heddle_client::proto::ReadLogRequest;
 use tonic::Code;
 
 use crate::harness::{Rig, id, is_alive, order};
@@ -27,6 +29,29 @@ async fn a_container_gets_its_environment_and_keeps_its_output() {
     let exit = rig.exit_of(&id(2)).await;
     assert_eq!((exit.status, exit.diagnostics.as_str()), (3, "two"));
     assert_eq!(rig.log(&id(2), Stderr).await.unwrap(), "one\ntwo\n");
+}
+
+#[tokio::test]
+async fn a_reader_may_ask_for_a_part_of_a_log_or_for_its_tail() {
+    let (rig, _agent) = Rig::with_agent().await;
+    rig.run(1, "printf 0123456789");
+    rig.exit_of(&id(1)).await;
+    let (agents, address) = (Agents::new(None), rig.agent_address());
+    for ((offset, limit, tail), (begins, data)) in [
+        ((2, 3, false), (2, "234")),
+        ((2, 0, false), (2, "23456789")),
+        ((0, 4, true), (6, "6789")),
+        ((8, 4, true), (8, "89")),
+        ((0, 99, true), (0, "0123456789")),
+    ] {
+        let (container_id, stream) = (id(1), Stdout.into());
+        let request = ReadLogRequest { container_id, stream, offset, limit, tail, follow: false };
+        let mut sent = rig.client().read_log(&address, request.clone()).await.unwrap();
+        assert_eq!(sent.chunk().await.unwrap().unwrap(), data.as_bytes());
+        assert_eq!(sent.chunk().await.unwrap(), None);
+        let part = agents.read_part(&address, request).await.unwrap();
+        assert_eq!((part.offset, &part.data[..], part.log_bytes), (begins, data.as_bytes(), 10));
+    }
 }
 
 #[tokio::test]

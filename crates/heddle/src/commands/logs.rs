@@ -94,11 +94,12 @@ struct Source {
     role: String,
 }
 
-/// The AMs, and the other containers that are running, by id.
+/// The AMs, and the other containers that are running or are remembered to have failed, by id.
 fn known_containers(report: &GetApplicationResponse) -> BTreeMap<String, Source> {
     let live = report.containers.iter().filter(|c| c.running).map(|c| (&c.id, &c.node, ""));
     let masters = report.attempts.iter().map(|it| (&it.am_container, &it.am_node, "the AM, "));
-    let all = live.chain(masters).filter(|(id, ..)| !id.is_empty());
+    let failed = report.failed_containers.iter().map(|it| (&it.id, &it.node, ""));
+    let all = live.chain(failed).chain(masters).filter(|(id, ..)| !id.is_empty());
     all.map(|(id, node, role)| (id.clone(), Source { node: node.clone(), role: role.into() }))
         .collect()
 }
@@ -211,5 +212,6 @@ impl Agents<'_> {
 }
 
 fn request(container: &str, stream: LogStream, follow: bool) -> ReadLogRequest {
-    ReadLogRequest { container_id: container.into(), stream: stream.into(), offset: 0, follow }
+    let (container_id, stream) = (container.into(), stream.into());
+    ReadLogRequest { container_id, stream, follow, ..Default::default() }
 }
