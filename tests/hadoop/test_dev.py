@@ -1,5 +1,8 @@
 """`heddle dev --hadoop` gives a cluster that stock programs can use as it is."""
 
+import getpass
+import json
+import re
 from contextlib import ExitStack
 
 import pytest
@@ -9,6 +12,8 @@ from support.managers import HEDDLE
 from support.node import Node
 from support.ports import free_port
 from support.process import Process
+from support.rest import Rest
+from support.wait import wait_until
 
 
 @pytest.mark.heddle_only
@@ -27,6 +32,19 @@ def test_a_nodemanager_joins_with_the_written_configuration(tmp_path):
         yarn = Yarn(tmp_path, conf)
         cleanup.callback(yarn.stop)
         node.await_registration()
+        # A NodeManager's pages fail unless the folder tells them which replica to link to.
+        replica = json.loads((conf.parent / "dev.json").read_text())["replicas"][-1]
+        rest = Rest(replica["http"], getpass.getuser())
+        app = rest.submit("echo hello > <LOG_DIR>/stdout; sleep 600", {})
+        wait_until(
+            "its log", lambda: [it for it in node.containers(app) if (it / "stdout").exists()]
+        )
+        page = rest.send("GET", f"/cluster/app/{app}").text
+        [(address, path)] = set(re.findall(r'"http://([^/]+)(/node/containerlogs/[^"]+)"', page))
+        logs = Rest(address).send("GET", f"{path}/stdout")
+        assert (logs.status, "hello" in logs.text) == (200, True)
+        yarn("application", "-kill", app)
+
         yarn("rmadmin", "-addToClusterNodeLabels", "gpu")
         yarn("rmadmin", "-replaceLabelsOnNode", f"{node.id}=gpu")
         report = yarn("node", "-status", node.id)

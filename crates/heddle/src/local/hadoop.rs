@@ -34,6 +34,9 @@ pub(super) fn files(plan: &Plan) -> [(&'static str, String); 3] {
     let mut site: Properties = FIXED.map(|(key, value)| (key.into(), value.into())).into();
     let ids: Vec<_> = plan.replicas().map(|replica| replica.id).collect();
     site.insert("yarn.resourcemanager.ha.rm-ids".into(), ids.join(","));
+    // A NodeManager's pages link to one replica, and fail if they cannot tell which. The replicas
+    // themselves go by `--id`.
+    site.extend(ids.first().map(|id| ("yarn.resourcemanager.ha.id".into(), id.to_string())));
     for replica in plan.replicas() {
         let mut set =
             |key: &str, value: String| site.insert(format!("{key}.{}", replica.id), value);
