@@ -61,6 +61,12 @@ pub(super) async fn try_everything(
         }
     }
 
+    // A caller who may read logs learns that there is no such container.
+    let container = format!("{}_01_000001", app.replace("application", "container"));
+    let (status, _) = http.send("GET", &format!("/cluster/app/{app}/logs/{container}"), "").await;
+    assert!([401, 403, 404].contains(&status), "a log as {caller:?}: {status}");
+    table.check(caller, &[READ_LOGS], "a container's logs", status == 404);
+
     let id = match send("POST", "apps/new-application", "{}").await {
         Some(drawn) => serde_json::from_str::<Value>(&drawn).unwrap()["application-id"].take(),
         None => json!(target.unused),

@@ -48,6 +48,8 @@ pub struct WebSettings {
     pub has_mutable_queues: bool,
     /// The minutes at which `/jmx` divides the running applications by age, in ascending order.
     pub runtime_buckets: Vec<u32>,
+    /// The server that shows aggregated logs, without a final slash.
+    pub log_server: Option<String>,
 }
 
 impl WebSettings {
@@ -66,6 +68,7 @@ impl Default for WebSettings {
             static_user: Some(Self::NOBODY.into()),
             has_mutable_queues: false,
             runtime_buckets: vec![60, 300, 1440],
+            log_server: None,
         }
     }
 }
@@ -86,7 +89,16 @@ pub(super) fn read(keys: &Keys) -> WebSettings {
         runtime_buckets: keys
             .get(&manager("metrics.runtime.buckets"), minutes)
             .unwrap_or(stock.runtime_buckets),
+        log_server: log_server(keys),
     }
+}
+
+/// The key is NodeManagers' too, and may use variables that only they have. So a value that is no
+/// address here only costs the console its links.
+fn log_server(keys: &Keys) -> Option<String> {
+    let url = keys.reader.get("yarn.log.server.url", |text| Ok(text.to_owned()))?;
+    let is_address = ["http://", "https://"].iter().any(|it| url.starts_with(it));
+    (is_address && !url.contains("${")).then(|| url.trim_end_matches('/').into())
 }
 
 /// Stock adds its own authentication filter only to a list that has nothing but the static user, and

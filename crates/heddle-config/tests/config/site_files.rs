@@ -125,3 +125,12 @@ fn a_faulty_table_is_refused_with_its_line() {
         folder.refused(key, expected);
     }
 }
+
+#[test]
+fn a_log_server_that_is_no_address_is_passed_over_and_stops_nothing() {
+    let server = |url| Folder::new(&format!("yarn.log.server.url={url}")).site().web.log_server;
+    assert_eq!(server("https://history:19890/logs/").unwrap(), "https://history:19890/logs");
+    for odd in ["http://${mapreduce.jobhistory.webapp.address}/logs", "javascript:alert(1)"] {
+        assert_eq!(server(odd), None, "{odd}");
+    }
+}
