@@ -57,10 +57,11 @@ class Native:
         for replica, process in self.replicas.items():
             process.wait_for("a quorum", partial(self._serves, replica))
 
-    def add_agent(self, host: str) -> None:
+    def add_agent(self, host: str, *more: str) -> Process:
         flags = ["--host", host, "--listen", f"127.0.0.1:{free_port()}", "--dir", host]
-        agent = self._spawn(host, "agent", *flags, "--attribute", "market=on-demand")
+        agent = self._spawn(host, "agent", *flags, "--attribute", "market=on-demand", *more)
         agent.wait_for("registration", lambda: "registered as" in agent.output)
+        return agent
 
     def leader(self) -> str:
         return str(wait_until("a leader", lambda: self.command("status")["leader"]))

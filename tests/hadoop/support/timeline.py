@@ -18,9 +18,9 @@ V2 = "org.apache.hadoop.yarn.server.timelineservice"
 
 
 class TimelineServer:
-    """Version 1, on its default store."""
+    """Version 1, on its default store. It shows aggregated logs too."""
 
-    def __init__(self, root: Path):
+    def __init__(self, root: Path, settings: Settings):
         self._ports = {"address": free_port(), "webapp.address": free_port()}
         self.settings: Settings = {
             f"{TS}enabled": True,
@@ -29,7 +29,7 @@ class TimelineServer:
             **{f"{TS}{name}": f"127.0.0.1:{port}" for name, port in self._ports.items()},
         }
         site.write(root / "core-site.xml", site.core_site(root))
-        site.write(root / "yarn-site.xml", self.settings)
+        site.write(root / "yarn-site.xml", {**self.settings, **settings})
         main = "org.apache.hadoop.yarn.server.applicationhistoryservice.ApplicationHistoryServer"
         self.process = Process(
             jvm.hadoop_command(root, main), root / "timeline.log", jvm.environment(root)
@@ -47,9 +47,9 @@ class TimelineServer:
 
 
 @contextmanager
-def timeline_server(root: Path) -> Iterator[TimelineServer]:
+def timeline_server(root: Path, settings: Settings | None = None) -> Iterator[TimelineServer]:
     """Does not wait for it to start."""
-    server = TimelineServer(root)
+    server = TimelineServer(root, settings or {})
     try:
         yield server
     finally:
