@@ -59,3 +59,14 @@ async fn an_upgrade_can_be_rolled_back_until_the_operator_raises_the_level() {
     rig.await_serving(3).await;
     assert_mentions(&rig.cli.refused("replica add rm4").await, &["reads format level 1"]);
 }
+
+#[tokio::test]
+async fn below_level_3_a_files_warnings_hold_up_nothing_and_the_levels_own_stay() {
+    let rig = Rig::with(Setup { flags: EARLIER.into(), ..setup("", ONE_QUEUE) }).await;
+    let twice = [("root.queues", "a"), ("root.a.capacity", "50"), ("root.a.capacity", "100")];
+    rig.write_queue_file("twice.xml", &twice.map(|(key, value)| (key.into(), value.into())));
+    assert_mentions(&rig.cli.ok("queue apply twice.xml").await, &["is set twice", "now in force"]);
+    for command in ["config set heddle.node-order=pack", "config show"] {
+        assert_mentions(&rig.cli.ok(command).await, &["no effect below format level 3"]);
+    }
+}

@@ -54,9 +54,11 @@ impl Admin for Door {
         &self,
         request: Request<pb::ConfigureRequest>,
     ) -> Reply<pb::ConfigureResponse> {
-        let (actor, pb::ConfigureRequest { request_id, change, dry_run }) = open(request);
+        let (actor, pb::ConfigureRequest { request_id, change, dry_run, file_warnings }) =
+            open(request);
         self.answer(async {
-            let change = changes::configuration(change)?;
+            let change =
+                changes::configuration(change, file_warnings, self.service.status().level)?;
             let report = self.service.configure(&actor, change, dry_run, &request_id).await?;
             Ok(pb::ConfigureResponse {
                 errors: encode::findings(report.errors),

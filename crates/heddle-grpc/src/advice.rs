@@ -39,16 +39,19 @@ impl Advice for Door {
     async fn what_if(&self, request: Request<pb::WhatIfRequest>) -> Reply<pb::WhatIfResponse> {
         let (actor, pb::WhatIfRequest { stale, change }) = open(request);
         self.answer(async {
-            let change = match change
-                .ok_or_else(|| Refusal::invalid("the request has no change"))?
-            {
-                Tried::Configure(it) => Proposed::Configuration(changes::configuration(it.change)?),
-                Tried::AddLabels(it) => Proposed::Labels(changes::add_labels(it.labels)?),
-                Tried::RemoveLabels(it) => Proposed::Labels(changes::remove_labels(&it.names)?),
-                Tried::MapNodes(it) => Proposed::Labels(changes::map_nodes(it.mappings)?),
-                Tried::PutRule(it) => Proposed::Labels(changes::put_rule(it.rule)?),
-                Tried::RemoveRule(it) => Proposed::Labels(changes::remove_rule(it.name)),
-            };
+            let change =
+                match change.ok_or_else(|| Refusal::invalid("the request has no change"))? {
+                    Tried::Configure(it) => Proposed::Configuration(changes::configuration(
+                        it.change,
+                        it.file_warnings,
+                        self.service.status().level,
+                    )?),
+                    Tried::AddLabels(it) => Proposed::Labels(changes::add_labels(it.labels)?),
+                    Tried::RemoveLabels(it) => Proposed::Labels(changes::remove_labels(&it.names)?),
+                    Tried::MapNodes(it) => Proposed::Labels(changes::map_nodes(it.mappings)?),
+                    Tried::PutRule(it) => Proposed::Labels(changes::put_rule(it.rule)?),
+                    Tried::RemoveRule(it) => Proposed::Labels(changes::remove_rule(it.name)),
+                };
             let (source, WhatIfReport { what_if, unlisted }) =
                 self.service.what_if(&actor, freshness(stale), change).await?;
             let moved = what_if.moved.iter().take(LISTED_NODES).map(|(node, from, to)| {

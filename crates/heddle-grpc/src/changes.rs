@@ -1,6 +1,7 @@
 //! Changes of labels and configuration, which `Admin` makes and `Advice` tries.
 
-use heddle_core::format::Needs;
+use heddle_core::config::FileWarning;
+use heddle_core::format::{Needs, Since};
 use heddle_core::request::Request;
 use heddle_core::{Label, Refusal, Rule};
 use heddle_proto::v1 as pb;
@@ -39,13 +40,22 @@ pub(crate) fn remove_rule(name: String) -> Request {
     Request::RemoveRule(name.into())
 }
 
-pub(crate) fn configuration(change: Option<Change>) -> Result<ConfigChange, Refusal> {
+/// `level` is the format level in force.
+pub(crate) fn configuration(
+    change: Option<Change>,
+    file_warnings: Vec<pb::Finding>,
+    level: u8,
+) -> Result<ConfigChange, Refusal> {
+    let warning = |pb::Finding { key, problem, fix, .. }| FileWarning { key, problem, fix };
     Ok(match change.ok_or_else(|| Refusal::invalid("the request has no change"))? {
-        Change::Queues(queues) => ConfigChange::Queues(queues.values),
+        Change::Queues(queues) => ConfigChange::Queues(
+            queues.values,
+            Since::if_at(level, file_warnings.into_iter().map(warning).collect()),
+        ),
         Change::Settings(pb::SettingsChange { set, unset }) => {
             ConfigChange::Settings { set, unset }
         }
-        Change::RestoreVersion(version) => ConfigChange::Restore { version },
+        Change::RestoreVersion(version) => ConfigChange::Restore { version, based_on: Since(None) },
         Change::QueueKeys(keys) => ConfigChange::EditQueues(
             Needs,
             QueueEdit { global: keys.values, ..QueueEdit::default() },

@@ -4,23 +4,29 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use heddle_config::{Finding, Live, Refresh, Report};
-use heddle_core::config::{Config, Properties, Source, Workers};
-use heddle_core::format::Needs;
+use heddle_core::config::{Config, FileWarning, Properties, Source, Workers};
+use heddle_core::format::{Needs, Since};
 use heddle_core::{ConfigVersion, Name, Partition, QueueChange, Refusal, State};
 use serde::{Deserialize, Serialize};
 
 use crate::{Action, QueueEdit};
 
+/// Every version keeps its file's warnings, so only this many, and this much of each of their texts.
+const FILE_WARNINGS: usize = 100;
+const WARNING_BYTES: usize = 512;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum ConfigChange {
     /// Replaces the queue file.
-    Queues(Properties),
+    Queues(Properties, Since<3, Vec<FileWarning>>),
     Settings {
         set: Properties,
         unset: Vec<String>,
     },
     Restore {
         version: u64,
+        /// As [`QueueEdit::based_on`].
+        based_on: Since<3, Option<u64>>,
     },
     /// Replaces the settings and the queue file together.
     Files(Source),
@@ -46,12 +52,12 @@ pub struct ConfigReport {
 
 impl ConfigChange {
     /// A key beyond the scheduler's own can say who may act as whom, even in the queue file.
-    pub(crate) fn action(&self) -> Action<'static> {
+    pub fn action(&self) -> Action<'static> {
         fn are_schedulers<'a>(mut keys: impl Iterator<Item = &'a String>) -> bool {
             keys.all(|key| key.starts_with("yarn.scheduler."))
         }
         let is_of_queues_or_files = match self {
-            Self::Queues(queues) => are_schedulers(queues.keys()),
+            Self::Queues(queues, _) => are_schedulers(queues.keys()),
             Self::Settings { set, unset } => are_schedulers(set.keys().chain(unset)),
             Self::EditQueues(_, edit) => are_schedulers(edit.global.keys()),
             Self::Restore { .. } => false,
@@ -64,8 +70,9 @@ impl ConfigChange {
     pub(crate) fn source(&self, state: &State) -> Result<(Source, String), Refusal> {
         let mut source = state.config().source.clone();
         let summary = match self {
-            Self::Queues(queues) => {
+            Self::Queues(queues, warnings) => {
                 source.queues.clone_from(queues);
+                *source.file_warnings = warnings.iter().take(FILE_WARNINGS).map(cut).collect();
                 "queue file applied".into()
             }
             Self::Settings { set, unset } => {
@@ -93,7 +100,8 @@ impl ConfigChange {
                     ref keys => format!("{} settings changed", keys.len()),
                 }
             }
-            Self::Restore { version } => {
+            Self::Restore { version, based_on } => {
+                require_in_force(state, **based_on)?;
                 source = kept_version(state, *version)?.source.clone();
                 format!("version {version} restored")
             }
@@ -115,11 +123,27 @@ impl ConfigChange {
                 "Hadoop's files reread".into()
             }
             Self::EditQueues(_, edit) => {
+                require_in_force(state, edit.based_on)?;
                 edit.apply(&mut source)?;
                 edit.summary()
             }
         };
         Ok((source, summary))
+    }
+}
+
+fn cut(FileWarning { key, problem, fix }: &FileWarning) -> FileWarning {
+    let [key, problem, fix] =
+        [key, problem, fix].map(|text| text[..text.floor_char_boundary(WARNING_BYTES)].into());
+    FileWarning { key, problem, fix }
+}
+
+fn require_in_force(state: &State, based_on: Option<u64>) -> Result<(), Refusal> {
+    match (based_on, state.config_version()) {
+        (Some(seen), now) if seen != now => Err(Refusal::conflict(format!(
+            "the change was made for version {seen} of the configuration, and {now} is in force"
+        ))),
+        _ => Ok(()),
     }
 }
 
@@ -139,6 +163,7 @@ pub(crate) struct ValidationContext {
     config: Arc<Config>,
     labels: Vec<Partition>,
     busy_queues: BTreeSet<String>,
+    level: u8,
 }
 
 impl ValidationContext {
@@ -147,17 +172,47 @@ impl ValidationContext {
             config: state.config().clone(),
             labels: state.labels().iter().map(|label| label.name).collect(),
             busy_queues: state.busy_queues(),
+            level: state.level(),
         }
     }
 
     /// Runs the validator, which blocks.
     pub(crate) fn validate(&self, source: Source) -> Report {
-        let Self { config, labels, busy_queues } = self;
-        heddle_config::check(source, Some(Live { config, labels, busy_queues }))
+        let Self { config, labels, busy_queues, level } = self;
+        let mut report = heddle_config::check(source, Some(Live { config, labels, busy_queues }));
+        // The files of a site that has yet to raise its level must still be taken, as they were before.
+        if let Some(config) = report.config.as_mut().filter(|_| *level < 3) {
+            if config.drop_intra_queue_preemption() {
+                report.warnings.push(intra_queue_preemption_is_off());
+            }
+            if config.drop_node_orders() {
+                report.warnings.push(node_orders_are_off());
+            }
+        }
+        report
     }
 
     pub(crate) async fn check(self, source: Source) -> Report {
         let report = heddle_raft::runtime::run_blocking(move || self.validate(source));
         report.await.expect("the validator does not panic")
+    }
+}
+
+fn intra_queue_preemption_is_off() -> Finding {
+    Finding {
+        key: "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled"
+            .into(),
+        value: Some("true".into()),
+        problem: "has no effect below format level 3".into(),
+        fix: "run `heddle level raise 3`, and then apply the queues again".into(),
+    }
+}
+
+fn node_orders_are_off() -> Finding {
+    Finding {
+        key: "heddle.node-order".into(),
+        value: None,
+        problem: "it and multi-node policies have no effect below format level 3".into(),
+        fix: "run `heddle level raise 3`, and apply the configuration again".into(),
     }
 }

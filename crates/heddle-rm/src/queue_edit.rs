@@ -7,7 +7,9 @@ use heddle_core::bounds::quote;
 use heddle_core::config::{Properties, Source};
 use serde::{Deserialize, Serialize};
 
-const PREFIX: &str = "yarn.scheduler.capacity.";
+const PREFIX: &str = QueueEdit::PREFIX;
+/// The leader applies an edit itself, between rounds of scheduling.
+const MOST_NAMED: usize = 2_000;
 /// The history names this many of the queues that an edit touches.
 const NAMED_IN_SUMMARY: usize = 3;
 
@@ -22,9 +24,14 @@ pub struct QueueEdit {
     pub update: Vec<(String, Properties)>,
     /// Whole keys.
     pub global: Properties,
+    /// The version that the edit was made for. With one, it is refused if another is in force.
+    pub based_on: Option<u64>,
 }
 
 impl QueueEdit {
+    /// What each of the scheduler's keys starts with.
+    pub const PREFIX: &str = "yarn.scheduler.capacity.";
+
     /// What `scheduler-conf` shows: the queue file, and the scheduler's keys among the settings.
     pub fn scope(source: &Source) -> BTreeMap<&str, &str> {
         let settings = source.settings.iter().filter(|(key, _)| key.starts_with(PREFIX));
@@ -47,6 +54,7 @@ impl QueueEdit {
                     properties.remove(&key);
                 }
             }
+            source.file_warnings.retain(|warning| !warning.key.starts_with(&below));
         }
         for (path, keys) in &self.add {
             let (parent, name) = split(path)?;
@@ -65,10 +73,15 @@ impl QueueEdit {
         Ok(())
     }
 
-    /// How many queues and keys the edit names.
-    pub fn size(&self) -> usize {
+    /// Refuses an edit that names too many queues and keys.
+    pub fn bounded(self) -> Result<Self, Refusal> {
         let queues = self.add.iter().chain(&self.update).map(|(_, keys)| 1 + keys.len());
-        self.remove.len() + queues.sum::<usize>() + self.global.len()
+        match self.remove.len() + queues.sum::<usize>() + self.global.len() {
+            ..=MOST_NAMED => Ok(self),
+            _ => {
+                Err(Refusal::limit(format!("a change names at most {MOST_NAMED} queues and keys")))
+            }
+        }
     }
 
     /// A line for the history.
@@ -114,6 +127,7 @@ fn set_children(source: &mut Source, parent: &str, names: &[String]) {
 
 /// A key stays among the settings if it is there. Unset, it must not show through from there.
 fn set(source: &mut Source, key: String, value: &str) {
+    source.file_warnings.retain(|warning| warning.key != key);
     let is_setting = source.settings.contains_key(&key) && !source.queues.contains_key(&key);
     if value.is_empty() {
         source.settings.remove(&key);

@@ -40,6 +40,7 @@ impl Refresh {
         let mut next = in_force.clone();
         if self == Self::Everything {
             next.queues.clone_from(&files.queues);
+            next.file_warnings.clone_from(&files.file_warnings);
         }
         let Source { settings, overridden, .. } = &mut next;
         overridden.retain(|key, was| !self.takes(key) || files.settings.get(key) == was.as_ref());

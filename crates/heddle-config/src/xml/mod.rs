@@ -15,7 +15,7 @@ use self::parser::line_of;
 pub(crate) use self::parser::{Parser, malformed};
 use crate::fair_scheduler::HOW_TO_CONVERT;
 use crate::file::{MAX_BYTES, NOT_UTF8, read_text};
-use crate::finding::Findings;
+use crate::finding::{Findings, is_secret};
 use crate::{FileError, Finding};
 
 const MAX_FILES: usize = 1_000;
@@ -123,6 +123,7 @@ impl Loader {
         let is_final = self.finals.contains(name);
         let problem = match self.properties.get(name) {
             _ if is_final => Some("is ignored, because an earlier entry is final".into()),
+            Some(_) if is_secret(name) => Some("is set twice".into()),
             Some(old) if value.is_empty() => {
                 Some(format!("is empty, so the earlier value {} stands", quote(old)))
             }

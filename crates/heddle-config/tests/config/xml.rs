@@ -196,3 +196,13 @@ fn nesting_and_namespaces_are_bounded() {
     assert!(read(wrap(&declare(0).repeat(5_000))).is_ok());
     assert_refused(read(wrap(&String::from_iter((0..40).map(declare)))), "32 namespaces");
 }
+
+#[test]
+fn a_password_that_is_set_twice_is_not_quoted() {
+    let twice = ["first-secret", "second-secret"].map(|it| property("ldap.bind.password", it));
+    let warnings = read(wrap(&twice.concat())).unwrap().warnings;
+    assert_eq!(
+        Vec::from_iter(warnings.iter().map(ToString::to_string)),
+        ["ldap.bind.password: is set twice. Fix: keep only one entry."]
+    );
+}

@@ -50,11 +50,22 @@ pub struct Source {
     pub queues: Properties,
     /// Each setting that was changed by hand, with the value that a Hadoop folder last gave it.
     pub overridden: Since<3, BTreeMap<String, Option<String>>>,
+    /// What the reader of the queue file saw and its properties no longer show, such as a key that
+    /// is set twice.
+    pub file_warnings: Since<3, Vec<FileWarning>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileWarning {
+    /// A key, or a place in the file.
+    pub key: String,
+    pub problem: String,
+    pub fix: String,
 }
 
 impl Source {
     pub fn new(settings: Properties, queues: Properties) -> Self {
-        Self { settings, queues, overridden: Since::default() }
+        Self { settings, queues, ..Self::default() }
     }
 
     /// Sets or removes a setting by hand, so that it outlasts a refresh from unchanged files.

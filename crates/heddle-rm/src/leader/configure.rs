@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use heddle_config::{Finding, Report};
+use heddle_config::Report;
 use heddle_core::State;
 use heddle_core::command::{Command, Proposal};
-use heddle_core::config::{Config, Source};
+use heddle_core::config::Source;
 use heddle_core::format::Since;
 
 use super::{Action, Caller, Change, Leader, PendingCall};
@@ -61,18 +61,11 @@ impl<C: Caller> Leader<C> {
         applied: &Applied,
     ) {
         let Some(Call::Configure { dry_run, request_id, by, .. }) = pending.call() else { return };
-        let Validated { report: Report { mut config, errors, mut warnings, .. }, summary, version } =
+        let Validated { report: Report { mut config, errors, warnings, .. }, summary, version } =
             validated;
         let state = &applied.state;
         if version != state.config_version() {
             return self.admit(pending, applied);
-        }
-        // The files of a site that has yet to raise its level must still be taken, as they were before.
-        if state.level() < 3 && config.as_mut().is_some_and(Config::drop_intra_queue_preemption) {
-            warnings.push(intra_queue_preemption_is_off());
-        }
-        if state.level() < 3 && config.as_mut().is_some_and(Config::drop_node_orders) {
-            warnings.push(node_orders_are_off());
         }
         let changes = config.as_ref().map(|config| state.queue_changes(config)).unwrap_or_default();
         let report = ConfigReport { errors, warnings, changes, version };
@@ -97,24 +90,5 @@ impl<C: Caller> Leader<C> {
                 self.enqueue(Change { note: Some(note), ..proposal.into() }, pending);
             }
         }
-    }
-}
-
-fn intra_queue_preemption_is_off() -> Finding {
-    Finding {
-        key: "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled"
-            .into(),
-        value: Some("true".into()),
-        problem: "has no effect below format level 3".into(),
-        fix: "run `heddle level raise 3`, and then apply the queues again".into(),
-    }
-}
-
-fn node_orders_are_off() -> Finding {
-    Finding {
-        key: "heddle.node-order".into(),
-        value: None,
-        problem: "it and multi-node policies have no effect below format level 3".into(),
-        fix: "run `heddle level raise 3`, and apply the configuration again".into(),
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use heddle_config::Finding;
 use heddle_core::ConfigVersion;
+use heddle_core::config::FileWarning;
 
 use crate::configure::{ValidationContext, kept_version};
 use crate::{Action, Actor, Error, Freshness, Served, Service};
@@ -34,12 +35,16 @@ impl Service {
         .await
     }
 
-    /// What the validator says of the configuration in force, on the cluster as it is now.
+    /// What the reader of the queue file said of it, and what the validator says of the configuration
+    /// in force, on the cluster as it is now.
     pub async fn config_warnings(&self, actor: &Actor) -> Result<Vec<Finding>, Error> {
         let copied = self.view(actor, Action::ReadConfiguration, Freshness::Stale, |state, _| {
             Ok((ValidationContext::of(state), state.config().clone()))
         });
         let (_, (context, config)) = copied.await?;
-        Ok(context.check(config.source.clone()).await.warnings)
+        let finding =
+            |FileWarning { key, problem, fix }| Finding { key, value: None, problem, fix };
+        let of_file = config.source.file_warnings.iter().cloned().map(finding);
+        Ok(of_file.chain(context.check(config.source.clone()).await.warnings).collect())
     }
 }

@@ -21,9 +21,6 @@ use crate::access::{Authenticated, Operator};
 use crate::door::Door;
 use crate::ration::Place;
 
-/// The leader applies an edit itself, between rounds of scheduling.
-const MOST_NAMED: usize = 2_000;
-
 /// An entry without a value unsets its key.
 type Keys = Option<Entries<Option<Loose<String>>>>;
 
@@ -66,13 +63,9 @@ impl Update {
             add: queues(self.add_queue),
             update: queues(self.update_queue),
             global: keys(self.global).chain(keys(self.global_updates)).collect(),
+            based_on: None,
         };
-        match edit.size() {
-            ..=MOST_NAMED => Ok(edit),
-            _ => {
-                Err(Refusal::limit(format!("a change names at most {MOST_NAMED} queues and keys")))
-            }
-        }
+        edit.bounded()
     }
 }
 

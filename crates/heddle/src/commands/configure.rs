@@ -23,7 +23,12 @@ pub(crate) async fn run(
     client: &Client,
     context: &Context,
 ) -> Result<ExitCode> {
-    let request = ConfigureRequest { change: Some(change), dry_run, ..Default::default() };
+    let request = ConfigureRequest {
+        change: Some(change),
+        dry_run,
+        file_warnings: file_warnings.clone(),
+        ..Default::default()
+    };
     let reply = client.configure(request.clone()).await?;
     let warnings = [file_warnings, reply.warnings].concat();
     let valid = reply.errors.is_empty();
