@@ -9,8 +9,6 @@ use tokio::time::{Duration, Instant, timeout};
 
 use crate::{Action, Actor, Error, Freshness, Served, Service};
 
-/// A scrape waits this long for fresh advice, and only if the last took less.
-const SCRAPE_WAITS: Duration = Duration::from_millis(200);
 /// After a scrape's trial, the next waits for this many times as long as it took.
 const PAUSE_PER_TRIAL: u32 = 10;
 /// A scrape gets no advice that has been out of date for longer.
@@ -69,11 +67,12 @@ impl Service {
         Ok((served, advice))
     }
 
-    /// The latest advice and its age, for a scrape. If that is out of date a trial begins, for which
-    /// the scrape waits only where trials are quick.
+    /// The latest advice and its age, for a scrape or a live page. If that is out of date a trial
+    /// begins, for which the call waits up to `patience`, and only if the last took less.
     pub async fn latest_scaling_advice(
         self: &Arc<Self>,
         actor: &Actor,
+        patience: Duration,
     ) -> Result<Option<(Arc<ScalingAdvice>, Duration)>, Error> {
         let has_followers = self.is_leader() && self.raft_status().borrow().members.len() > 1;
         let looked = self.view(actor, Action::ReadMetrics, Freshness::Stale, |state, _| {
@@ -87,8 +86,7 @@ impl Service {
         if let Ok(mut last) = latest.refresh.clone().try_lock_owned()
             && last.is_none_or(|(ended, took)| ended.elapsed() >= took * PAUSE_PER_TRIAL)
         {
-            let (service, is_quick) =
-                (self.clone(), last.is_none_or(|(_, took)| took < SCRAPE_WAITS));
+            let (service, is_quick) = (self.clone(), last.is_none_or(|(_, took)| took < patience));
             let refresh = spawn(async move {
                 let began = Instant::now();
                 if let Err(error) = service.scaling_advice(&Actor::REPLICA, Freshness::Stale).await
@@ -98,7 +96,7 @@ impl Service {
                 *last = Some((Instant::now(), began.elapsed()));
             });
             if is_quick {
-                _ = timeout(SCRAPE_WAITS, refresh).await;
+                _ = timeout(patience, refresh).await;
             }
         }
         let aged = latest.since(0).map(|advice| (advice.made.elapsed(), advice));

@@ -7,6 +7,7 @@ mod scheduling;
 mod timeline;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header;
@@ -16,6 +17,9 @@ use heddle_rm::{Actor, Freshness};
 use crate::door::Door;
 use crate::failure::Failure;
 use crate::ration::Place;
+
+/// How long a scrape waits for fresh scaling advice.
+const ADVICE_WAIT: Duration = Duration::from_millis(200);
 
 pub(crate) async fn scrape(
     State(door): State<Arc<Door>>,
@@ -29,7 +33,7 @@ pub(crate) async fn scrape(
             let metrics = door.service.metrics(&Actor::ANONYMOUS).await?;
             sink.extend(scheduling::lines(&metrics)).await?;
             if let Some((advice, age)) =
-                door.service.latest_scaling_advice(&Actor::ANONYMOUS).await?
+                door.service.latest_scaling_advice(&Actor::ANONYMOUS, ADVICE_WAIT).await?
             {
                 sink.extend(advice::lines(&advice, age)).await?;
             }

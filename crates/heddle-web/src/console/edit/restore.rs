@@ -1,0 +1,98 @@
+//! The way back to an earlier version of the configuration.
+
+use axum::extract::Path;
+use axum::response::{IntoResponse, Response};
+use heddle_core::format::Since;
+use heddle_core::{ConfigVersion, Refusal};
+use heddle_rm::Freshness::Stale;
+use heddle_rm::{ConfigChange, QueueEdit};
+use maud::{Markup, html};
+
+use super::difference::differences;
+use super::review::{
+    Review, check_is_mutable, configure, follows_file, for_the_files, not_applied,
+};
+use crate::console::act::{Offer, Posted, command};
+use crate::console::configuration::{kept_version, made, version_address};
+use crate::console::frame::Section;
+use crate::console::visit::Visit;
+use crate::failure::Failure;
+
+pub(super) async fn page(visit: Visit, Path(version): Path<String>) -> Response {
+    show(&visit, &version, None).await
+}
+
+pub(super) async fn post(Path(version): Path<String>, posted: Posted) -> Response {
+    match restore(&posted, &version).await {
+        Ok(response) => response,
+        Err(it) => (it.status, show(&posted.visit, &version, Some(&it)).await).into_response(),
+    }
+}
+
+async fn restore(posted: &Posted, version: &str) -> Result<Response, Failure> {
+    let (visit, base) = (&posted.visit, posted.fields.number("base")?);
+    let wanted = kept_version(visit, version).await?;
+    let (_, in_force) = visit.door.service.config_version(&visit.actor, Stale, None).await?;
+    if changes_queues(&in_force, &wanted) {
+        check_is_mutable(visit)?;
+    }
+    // Below level 3 the leader cannot be told which version the visitor saw, so it is compared here.
+    let based_on = Since::if_at(visit.door.service.status().level, base);
+    if based_on.is_none() && base != Some(in_force.version) {
+        return Err(Refusal::conflict("the configuration has changed meanwhile").into());
+    }
+    let change = ConfigChange::Restore { version: wanted.version, based_on };
+    let now = configure(posted, change, &posted.request_id).await?.version;
+    let what = format!("Version {now} is now in force. It is the same as {}.", wanted.version);
+    Ok(posted.done(&version_address(now), what))
+}
+
+fn changes_queues(before: &ConfigVersion, after: &ConfigVersion) -> bool {
+    QueueEdit::scope(&before.source) != QueueEdit::scope(&after.source)
+}
+
+async fn show(visit: &Visit, version: &str, failure: Option<&Failure>) -> Response {
+    visit.still_page(
+        Section::CONFIGURATION,
+        Some("Go back"),
+        content(visit, version, failure).await,
+    )
+}
+
+async fn content(
+    visit: &Visit,
+    version: &str,
+    failure: Option<&Failure>,
+) -> Result<Markup, Failure> {
+    let wanted = kept_version(visit, version).await?;
+    let (_, in_force) = visit.door.service.config_version(&visit.actor, Stale, None).await?;
+    let (before, after, version) = (&in_force.source, &wanted.source, wanted.version);
+    let opening = html! {
+        h1 { "Go back to version " (version) }
+        @if let Some(failure) = failure { (not_applied(failure)) }
+        p { "Version " (version) ": " (made(&wanted)) }
+        p { "Version " (in_force.version) ", in force: " (made(&in_force)) }
+    };
+    if differences(before, after).next().is_none() {
+        return Ok(html! { (opening) p .empty { "Every key is already as that version has it." } });
+    }
+    let review = Review::of(visit, ConfigChange::Restore { version, based_on: Since(None) }).await;
+    let sections = review.sections(visit, before, after).await;
+    let offer = Offer {
+        permission: review.permission.clone(),
+        label: format!("Go back to version {version}"),
+        destroys: false,
+        commands: vec![command(["config", "restore", &version.to_string()])],
+        back: Section::CONFIGURATION.path.into(),
+    };
+    Ok(html! {
+        (opening) (sections)
+        @if !review.has_errors() {
+            @if follows_file(visit) && changes_queues(&in_force, &wanted) {
+                (for_the_files(before, after, &offer.commands))
+            } @else {
+                (offer.form(html! { input type="hidden" name="base" value=(in_force.version); }))
+            }
+        }
+    })
+}
