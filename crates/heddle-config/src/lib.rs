@@ -28,5 +28,6 @@ pub use site::{
     LetterCase, NameRules, Preflight, Published, PublishedProperty, Recovery, ReplicaPrincipals,
     Secrets, Security, Spnego, TimelineService, Topology, WebSettings, YarnAddresses,
 };
+pub use spelling::nearest;
 pub use units::{parse_duration, parse_megabytes};
 pub use xml::{PropertyFile, read_xml};

@@ -1,10 +1,7 @@
 //! Guessing which name was meant.
 
 /// The candidate within a few slips of `word`, ignoring case. Longer words are allowed more.
-pub(crate) fn nearest<T: AsRef<str>>(
-    word: &str,
-    candidates: impl IntoIterator<Item = T>,
-) -> Option<T> {
+pub fn nearest<T: AsRef<str>>(word: &str, candidates: impl IntoIterator<Item = T>) -> Option<T> {
     nearest_within((word.len() / 3).clamp(1, 6), word, candidates)
 }
 

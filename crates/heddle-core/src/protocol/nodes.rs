@@ -57,7 +57,8 @@ impl State {
         })
     }
 
-    fn label_notice(&self, node: &Node) -> Option<String> {
+    /// Why the node does not have the label that it reports, if it does not.
+    pub fn label_notice(&self, node: &Node) -> Option<String> {
         let reported = &node.spec.reported_label;
         if reported.is_default() || reported == node.partition() {
             return None;

@@ -132,6 +132,28 @@ pub struct Progress {
 }
 
 impl Stage {
+    /// What the stage means to an operator. `None` unless a move is under way.
+    pub fn sentence(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Open => return None,
+            Self::Importing => {
+                "The cluster serves nobody until a replica with --take-over has imported stock's store."
+            }
+            Self::AwaitingNodes => {
+                "The cluster has taken over, and places nothing while nodes return."
+            }
+            Self::Adopting => {
+                "The cluster has taken over, and preempts nothing while nodes return."
+            }
+            Self::Settling => {
+                "The cluster is being handed back, and places nothing. `heddle hand-back --cancel` ends that."
+            }
+            Self::HandedBack => {
+                "The cluster has been handed back, and serves nobody. Stop it, and start stock."
+            }
+        })
+    }
+
     /// Whether nodes, AMs and clients are told to try another ResourceManager.
     pub fn stands_by(self) -> bool {
         matches!(self, Self::Importing | Self::HandedBack)

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use heddle_core::model::{App, AppState, FinalStatus};
-use heddle_core::{AppId, Refusal, State};
+use heddle_core::{AppId, Partition, Refusal, State};
 
 use super::apps::final_status;
 use crate::Action;
@@ -22,6 +22,9 @@ pub struct AppFilter {
     pub queues: Vec<String>,
     /// Whether a queue that does not exist is refused. If not, it is taken for a removed one's path.
     pub refuses_unknown_queues: bool,
+    /// An application is in its AM's partition, in those of its label, and in any where it holds or
+    /// awaits room.
+    pub partitions: Vec<Partition>,
     pub name: Option<String>,
     /// Types and tags match in any case, since stock lowers the case of both sides.
     pub kinds: Vec<String>,
@@ -78,6 +81,7 @@ impl AppFilter {
             && self.final_statuses.as_ref().is_none_or(|it| it.contains(&final_status(app)))
             && any(&self.users, |user| spec.user == user)
             && any(&self.queues, is_under)
+            && self.is_in_partitions(state, viewer, app)
             && self.name.as_ref().is_none_or(|name| *name == spec.name)
             && any(&self.kinds, |kind| is_same_word(kind, &spec.kind))
             && any(&self.tags, |tag| spec.tags.iter().any(|own| is_same_word(tag, own)))
@@ -90,6 +94,24 @@ impl AppFilter {
                 AppScope::Viewable => viewer.may(state, Action::ReadAppDetails(app.id)),
                 AppScope::Own => spec.user == viewer.caller.user,
             }
+    }
+
+    fn is_in_partitions(&self, state: &State, viewer: &Viewer<'_>, app: &App) -> bool {
+        let is_named = |it: &Partition| {
+            app.attempt.am_partition == *it
+                || app.spec.label.as_ref().is_some_and(|label| label.names(it))
+        };
+        let is_used = |it: &Partition| {
+            app.used.contains_key(it) || app.attempt.waiting().any(|(_, ask)| ask.label.names(it))
+        };
+        // What an application holds and awaits is among the details that its ACL guards.
+        let may_tell = || {
+            matches!(self.scope, AppScope::Counted)
+                || viewer.may(state, Action::ReadAppDetails(app.id))
+        };
+        self.partitions.is_empty()
+            || self.partitions.iter().any(is_named)
+            || (self.partitions.iter().any(is_used) && may_tell())
     }
 
     fn has_words(&self, app: &App) -> bool {

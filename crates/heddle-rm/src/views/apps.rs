@@ -96,12 +96,51 @@ pub struct AskView {
     pub increase_of: Option<heddle_core::ContainerId>,
 }
 
-/// The least of an application: enough to count it, and to choose which to fetch.
-#[derive(Clone, Copy, Debug)]
+/// The least of an application: enough to count it, to sort it, and to choose which to fetch.
+#[derive(Clone, Debug)]
 pub struct AppBrief {
     pub id: AppId,
+    pub name: String,
+    pub user: Name,
+    /// The full path.
+    pub queue: Name,
     pub state: AppState,
     pub final_status: FinalStatus,
+    pub submitted_ms: u64,
+    /// Whether it is unfinished and the actor may not view it. The figures below are then zero.
+    pub is_restricted: bool,
+    pub containers: u64,
+    pub waiting_containers: u64,
+    pub allocated_mb: u64,
+}
+
+impl AppBrief {
+    fn of(state: &State, viewer: &Viewer<'_>, app: &App) -> Self {
+        let is_live = app.ending.is_none();
+        let is_restricted = is_live && !viewer.may(state, Action::ReadAppDetails(app.id));
+        let allocated_mb = |app: &App| {
+            let reserved = state.reservations_by_partition(app).map(|(_, it)| it.held());
+            (app.used.values().copied().sum::<Resources>() - reserved.sum()).memory_mb()
+        };
+        let shown = (is_live && !is_restricted).then_some(app);
+        Self {
+            id: app.id,
+            name: app.spec.name.clone(),
+            user: app.spec.user.clone(),
+            queue: app.queue.clone(),
+            state: app.state(),
+            final_status: final_status(app),
+            submitted_ms: app.submitted_ms,
+            is_restricted,
+            containers: shown.map_or(0, |app| app.containers.len() as u64),
+            waiting_containers: shown.map_or(0, waiting_containers),
+            allocated_mb: shown.map_or(0, allocated_mb),
+        }
+    }
+}
+
+fn waiting_containers(app: &App) -> u64 {
+    app.attempt.waiting().map(|(_, ask)| u64::from(ask.count)).sum()
 }
 
 pub(super) fn final_status(app: &App) -> FinalStatus {
@@ -183,7 +222,7 @@ impl AppDetails {
             log_status: state.log_status(app, now_ms),
             asks: asks.collect(),
             waiting_asks: attempt.waiting().count(),
-            waiting_containers: attempt.waiting().map(|(_, ask)| u64::from(ask.count)).sum(),
+            waiting_containers: waiting_containers(app),
         }
     }
 
@@ -283,11 +322,7 @@ impl Service {
         freshness: Freshness,
         filter: &AppFilter,
     ) -> Result<Vec<AppBrief>, Error> {
-        let briefs = self.list_apps(actor, freshness, filter, Page::ALL, |_, _, app| AppBrief {
-            id: app.id,
-            state: app.state(),
-            final_status: final_status(app),
-        });
+        let briefs = self.list_apps(actor, freshness, filter, Page::ALL, AppBrief::of);
         Ok(briefs.await?.items)
     }
 

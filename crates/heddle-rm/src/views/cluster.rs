@@ -32,6 +32,7 @@ pub struct ClusterInfo {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NodeCounts {
     by_state: [u64; NODE_STATES.len()],
+    held_by_state: [u64; NODE_STATES.len()],
     /// The nodes that take no work until they have a label, whatever their state but departed.
     pub held: u64,
     /// The held nodes that would take work otherwise.
@@ -43,8 +44,19 @@ impl NodeCounts {
         self.by_state[position(state)]
     }
 
+    /// The nodes in this state but for the held ones, which are in no partition yet.
+    pub fn unheld_in_state(&self, state: NodeState) -> u64 {
+        self.in_state(state) - self.held_by_state[position(state)]
+    }
+
+    /// In any state.
+    pub fn all(&self) -> u64 {
+        self.by_state.iter().sum()
+    }
+
     fn add(&mut self, node: &Node) {
         self.by_state[position(node.state())] += 1;
+        self.held_by_state[position(node.state())] += u64::from(node.label.held);
         self.held += u64::from(node.label.held && node.departure.is_none());
         self.held_running += u64::from(node.label.held && node.state() == NodeState::Running);
     }

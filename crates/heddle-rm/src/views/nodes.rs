@@ -10,6 +10,7 @@ use heddle_core::{
 };
 
 use super::{Listing, Page};
+use crate::access::Viewer;
 use crate::{Action, Actor, Error, Freshness, Service};
 
 /// Where a worker listens.
@@ -59,6 +60,8 @@ pub struct NodeView {
     pub state: NodeState,
     pub label: NodeLabel,
     pub reported_label: Partition,
+    /// Why the node does not have the label that it reports, if it does not.
+    pub label_notice: Option<String>,
     pub rack: Name,
     /// Those that the node reports, and those that are mapped to its host.
     pub attributes: Attributes,
@@ -92,6 +95,7 @@ impl NodeView {
             state: node.state(),
             label: node.label.clone(),
             reported_label: node.spec.reported_label.clone(),
+            label_notice: state.label_notice(node),
             rack: node.spec.rack.clone(),
             attributes: state.attributes_of(&node.spec).into_owned(),
             health_report: node.spec.health_report.clone(),
@@ -199,6 +203,20 @@ impl Service {
         })
         .await;
         Ok(listing)
+    }
+
+    /// Those of the nodes with these ids that the cluster still knows, in order of id.
+    pub async fn nodes_with_ids(
+        &self,
+        actor: &Actor,
+        freshness: Freshness,
+        ids: Vec<NodeId>,
+    ) -> Result<Vec<NodeView>, Error> {
+        let page = Page::first(ids.len());
+        let view = |state: &State, _: &Viewer<'_>, id: &NodeId| {
+            Some(NodeView::of(state, state.node_named(id)?))
+        };
+        Ok(self.list(actor, Action::ReadCluster, freshness, page, |_| Ok(ids), view).await?.items)
     }
 
     /// The node that has the container of the application's AM, as this replica knows it.

@@ -2,28 +2,22 @@
 
 use heddle_client::proto::Succession;
 use heddle_client::proto::succession::Stage;
+use heddle_core::yarn;
 use serde_json::{Value, json};
 
 /// So many of the missing are named in a sentence.
 const NAMED: usize = 10;
 
 pub(super) fn sentence(it: &Succession) -> String {
-    let opening = match it.stage() {
-        Stage::Unspecified => "A move is under way.",
-        Stage::Importing => {
-            "The cluster serves nobody until a replica with --take-over has imported stock's store."
-        }
-        Stage::AwaitingNodes => {
-            "The cluster has taken over, and places nothing while nodes return."
-        }
-        Stage::Adopting => "The cluster has taken over, and preempts nothing while nodes return.",
-        Stage::Settling => {
-            "The cluster is being handed back, and places nothing. `heddle hand-back --cancel` ends that."
-        }
-        Stage::HandedBack => {
-            "The cluster has been handed back, and serves nobody. Stop it, and start stock."
-        }
+    let stage = match it.stage() {
+        Stage::Unspecified => yarn::Stage::Open,
+        Stage::Importing => yarn::Stage::Importing,
+        Stage::AwaitingNodes => yarn::Stage::AwaitingNodes,
+        Stage::Adopting => yarn::Stage::Adopting,
+        Stage::Settling => yarn::Stage::Settling,
+        Stage::HandedBack => yarn::Stage::HandedBack,
     };
+    let opening = stage.sentence().unwrap_or("A move is under way.");
     let missing = |what: &str, names: &[String], count: u32| {
         let named = &names[..names.len().min(NAMED)];
         match (count, (count as usize).saturating_sub(named.len())) {
