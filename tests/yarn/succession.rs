@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::launches::master_of;
 use crate::support::*;
+use crate::web::fetch;
 
 const STORES: &str = "yarn.resourcemanager.recovery.enabled=true
     yarn.resourcemanager.fs.state-store.uri=file://$DIR/store
@@ -36,6 +37,10 @@ fn take_over(site: &mut Site, more: &[&str]) {
     site.replicas = vec![site.spawn(0), site.spawn(1), site.spawn_with(2, &flags)];
 }
 
+async fn overview(site: &Site) -> (String, String) {
+    fetch(site, "/cluster", "Accept: text/html").await
+}
+
 fn name(app: AppId) -> String {
     let app = app.unwrap();
     format!("application_{}_{:04}", app.cluster_timestamp(), app.id())
@@ -62,6 +67,9 @@ async fn a_job_goes_on_through_a_store_with_its_containers_and_their_exits() {
     let written = hand_back(&site, &[]);
     assert_eq!((&written["live"], &written["unsettled"]), (&1.into(), &Value::Array(vec![])));
     assert_eq!(json(&site, &["status"])["succession"]["stage"], "handed-back");
+    let (head, page) = overview(&site).await;
+    assert!(head.contains(" 503 ") && page.contains("has been handed back"), "{head}{page}");
+    assert!(!page.to_lowercase().contains("no quorum"), "{page}");
     let read = site.call_at::<()>(0, (CLIENT, user(OWNER)), "getClusterMetrics", &()).await;
     thrown(read, "StandbyException", "handed back");
     let request =
@@ -87,6 +95,12 @@ async fn a_job_goes_on_through_a_store_with_its_containers_and_their_exits() {
         json(&site, &["status"])["succession"]["missing_nodes"][0],
         manager.address().to_lowercase()
     );
+    let (_, page) = overview(&site).await;
+    let node =
+        format!(r#"waits for 1 node: <span class="id">{}<"#, manager.address().to_lowercase());
+    for part in ["Taking over from stock", &node, "waits for 1 AM", &name(app)] {
+        assert!(page.contains(part), "{part} is not in {page}");
+    }
     site.fail_over().await;
     assert_eq!(manager.beat(&site).await.node_action(), pb::NodeActionProto::Resync);
     manager.register(&site).await;

@@ -29,7 +29,7 @@ async fn beans(http: &Http, keys: &str) -> Vec<Value> {
 }
 
 /// The head and the body of the answer to a request with one more header.
-async fn fetch(site: &Site, path: &str, header: &str) -> (String, String) {
+pub(crate) async fn fetch(site: &Site, path: &str, header: &str) -> (String, String) {
     let mut stream = TcpStream::connect(site.web_address(0)).await.unwrap();
     stream.write_all(format!("GET {path} HTTP/1.0\r\n{header}\r\n\r\n").as_bytes()).await.unwrap();
     let mut answer = String::new();
@@ -225,7 +225,7 @@ async fn stocks_addresses_lead_to_the_consoles_pages() {
     let app = format!("/cluster/app/application_{number}");
     for (stock, own) in [
         ("/ui2/".into(), "/cluster".into()),
-        ("/cluster/nodelabels".into(), "/cluster".into()),
+        ("/cluster/nodelabels".into(), "/cluster/labels".into()),
         ("/cluster/apps/NEW_SAVING".into(), "/cluster/apps?state=accepted".into()),
         ("/cluster/nodes/lost".into(), "/cluster/nodes?state=lost".into()),
         ("/cluster/nodes/?node.label=A".into(), "/cluster/nodes?node.label=A&partition=A".into()),

@@ -20,7 +20,9 @@ def test_each_page_opens_by_keyboard_and_loads_nothing_from_elsewhere(native, pa
         "Overview": "2 active nodes",
         "Queues": "16 GB",
         "Nodes": "rule on-demand",
+        "Labels": "on-demand",
         "Applications": "application",
+        "Advice": "CORE",
         "Configuration": "in force",
     }
     for position, (name, words) in enumerate(pages.items()):

@@ -4,6 +4,7 @@
 const REFRESH_MS = 2000;
 const TIMEOUT_MS = 5000;
 const TYPING_MS = 150;
+const TICK_MS = 1000;
 
 const pause = document.getElementById("pause");
 let isPaused = false;
@@ -43,6 +44,8 @@ async function refresh() {
       if (fresh) morph(region, fresh);
     }
     updatedAt = new Date();
+    pin();
+    showChosen();
   }
   showContact(page !== null);
   if (!isPaused && !document.hidden) schedule(REFRESH_MS);
@@ -65,10 +68,50 @@ async function fetchPage(signal) {
 
 /** @param {boolean} isInTouch */
 function showContact(isInTouch) {
-  const since = document.getElementById("lost-since");
-  if (since && !isInTouch) since.textContent = updatedAt.toLocaleTimeString();
   document.getElementById("lost")?.toggleAttribute("hidden", isInTouch);
   document.body.classList.toggle("lost", !isInTouch);
+  // The filter may have changed since the replica made these links to the others.
+  for (const link of document.querySelectorAll("#signs a")) {
+    if (!(link instanceof HTMLAnchorElement)) continue;
+    const query = new URLSearchParams(location.search);
+    const visitor = new URLSearchParams(link.search).get("user.name");
+    if (visitor) query.set("user.name", visitor);
+    link.search = query.toString();
+    link.hash = location.hash;
+  }
+  showAge();
+}
+
+function showAge() {
+  const seconds = Math.floor((Date.now() - updatedAt.getTime()) / 1000);
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  const age = hours
+    ? `${hours} h ${minutes % 60} min`
+    : minutes
+      ? `${minutes} min`
+      : `${seconds} s`;
+  for (const place of document.querySelectorAll(".age")) {
+    place.textContent = `${updatedAt.toLocaleTimeString()}, ${age} ago`;
+  }
+}
+
+/** Puts what the page chose for itself into the address, so that the next fetch cannot choose again. */
+function pin() {
+  const url = new URL(location.href);
+  const chosen = document.querySelector("[data-pin]")?.getAttribute("data-pin") ?? "";
+  for (const [name, value] of new URLSearchParams(chosen)) url.searchParams.set(name, value);
+  if (url.href !== location.href) history.replaceState(null, "", url);
+}
+
+/** While all that match are chosen, the rows' own boxes have no say. */
+function showChosen() {
+  const isAll = document.querySelector("#chosen [name=matching]:checked") !== null;
+  for (const box of document.querySelectorAll("#chosen [name=node]")) {
+    if (!(box instanceof HTMLInputElement)) continue;
+    box.indeterminate = isAll;
+    box.disabled = isAll;
+  }
 }
 
 /**
@@ -82,7 +125,8 @@ function keyOf(node) {
 }
 
 /**
- * Makes `node` like `fresh`, but for what the visitor has typed or opened.
+ * Makes `node` like `fresh`, but for what the visitor has typed, ticked or opened. A form that makes a
+ * change is left as the visitor first saw it.
  * @param {Node} node
  * @param {Node} fresh
  */
@@ -91,7 +135,7 @@ function morph(node, fresh) {
     if (node.nodeValue !== fresh.nodeValue) node.nodeValue = fresh.nodeValue;
     return;
   }
-  if (node instanceof HTMLFormElement || node.isEqualNode(fresh)) return;
+  if (node.matches("form[method=post]") || node.isEqualNode(fresh)) return;
   for (const name of node.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   }
@@ -120,7 +164,7 @@ function search(event) {
   event.preventDefault();
   const query = new URLSearchParams();
   for (const [name, value] of new FormData(form)) {
-    if (value) query.set(name, String(value));
+    if (value) query.append(name, String(value));
   }
   history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
   schedule(TYPING_MS);
@@ -137,13 +181,17 @@ function focusSearch(event) {
   box.select();
 }
 
+pin();
 if (pause) {
-  pause.hidden = false;
   pause.addEventListener("click", () => {
     isPaused = !isPaused;
     pause.setAttribute("aria-pressed", String(isPaused));
+    document.getElementById("paused")?.toggleAttribute("hidden", !isPaused);
+    showAge();
     schedule(0);
   });
+  document.addEventListener("change", showChosen);
+  setInterval(showAge, TICK_MS);
   document.addEventListener("input", search);
   document.addEventListener("submit", search);
   document.addEventListener("keydown", focusSearch);

@@ -2,12 +2,13 @@
 
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
-use heddle_core::units::duration;
 use heddle_rm::Status;
 use maud::{DOCTYPE, Markup, html};
 
+use super::parts::span;
 use super::text::sentence;
 use super::visit::Visit;
+use crate::access::Standing;
 use crate::failure::Failure;
 
 /// A page may load nothing inline or from another host, in case some text escapes its template.
@@ -85,32 +86,60 @@ impl Visit {
                         a href=(it.path) aria-current=[(it == section).then_some("page")] { (it.name) }
                     }
                 }
-                span #replica data-live { (status.cluster) " · " b { (status.id) } " " (status.raft_status.role) }
-                @if is_live { button #pause type="button" aria-pressed="false" hidden { "Pause" } }
+                span #replica data-live { (status.cluster) " · " b { (status.id) } " " (self.role(&status)) }
+                (self.signed_in())
+                @if is_live { button #pause .scripted type="button" aria-pressed="false" { "Pause" } }
             }
-            div role="alert" {
-                p #lost .banner hidden {
-                    b { "Lost contact with " (status.id) "." }
-                    " This page is as it was at " span #lost-since {} "." (self.other_replicas(&status))
+            // These stay in sight however far the page is scrolled.
+            aside #signs aria-label="State of this page" {
+                div role="alert" {
+                    p #lost .banner hidden {
+                        b { "Lost contact with " (status.id) "." }
+                        " This page is as it was at " (age()) "." (self.other_replicas(&status))
+                    }
+                    div #quorum data-live { @if !self.is_current { (self.why_outdated(&status)) } }
                 }
-                div #quorum data-live { @if !self.is_current { (self.no_quorum(&status)) } }
+                p #paused .banner hidden { b { "Paused." } " This page is as it was at " (age()) "." }
             }
-            main #content data-live[is_live] tabindex="-1" { (content.unwrap_or_else(|it| complaint(&it))) }
+            main #content data-live[is_live] tabindex="-1" {
+                (self.notice())
+                (content.unwrap_or_else(|it| complaint(&it)))
+            }
         };
         respond(code, &format!("{} · {}", title.unwrap_or(section.name), status.cluster), body)
     }
 
-    fn no_quorum(&self, status: &Status) -> Markup {
+    /// A cluster that stands by for a move answers no fresh read, though it has a quorum.
+    pub(super) fn has_quorum(&self, status: &Status) -> bool {
+        self.is_current || (status.progress.stage.stands_by() && self.door.service.is_ready())
+    }
+
+    /// A replica that has lost the others keeps its role in Raft, though that no longer means anything.
+    pub(super) fn role(&self, status: &Status) -> String {
+        if self.has_quorum(status) {
+            status.raft_status.role.to_string()
+        } else {
+            "no quorum".into()
+        }
+    }
+
+    fn why_outdated(&self, status: &Status) -> Markup {
+        if self.has_quorum(status) {
+            let stage = status.progress.stage.sentence().unwrap_or_default();
+            return html! { p .banner { b { "Standing by." } " " (sentence(stage)) } };
+        }
         html! {
             p .banner {
-                b { "No quorum." } " " (status.id)
+                b { "No quorum." } " "
                 @match status.silence {
-                    // The time is in whole seconds, or a screen reader would never stop announcing it.
-                    Some(silence) => { " last heard from a leader " span aria-live="off" { (duration(silence.as_secs().max(1) * 1000)) } " ago" }
-                    None => " has not heard from a leader since it started",
+                    // A screen reader would otherwise never stop announcing the time.
+                    Some(silence) => {
+                        "These figures are " span aria-live="off" { (span(0, silence.as_millis() as u64)) } " old: "
+                        (status.id) " has heard from no majority since."
+                    }
+                    None => { (status.id) " has not heard from a leader since it started, so these figures may be old." }
                 }
-                ", so this page may be out of date. Containers run on, but it can change nothing."
-                (self.other_replicas(status))
+                " Containers run on, but it can change nothing." (self.other_replicas(status))
             }
         }
     }
@@ -123,15 +152,26 @@ impl Visit {
         }
     }
 
+    /// A link to this same page on another replica.
     pub(super) fn replica_link(&self, id: &str) -> Markup {
         let scheme = if self.is_encrypted { "https" } else { "http" };
+        // The cookie that holds a visitor's name is for one host.
+        let params = match self.standing {
+            Standing::Named => self.params.with("user.name", self.actor.user()),
+            _ => self.params.clone(),
+        };
         html! {
             @match self.door.setup.addresses.get(id) {
-                Some(address) => a href={ (scheme) "://" (address) "/cluster" } { (id) },
+                Some(address) => a href={ (scheme) "://" (address) (self.path) (params.query()) } { (id) },
                 None => (id),
             }
         }
     }
+}
+
+/// Where the script says when the page was last fetched.
+fn age() -> Markup {
+    html! { span .age aria-live="off" {} }
 }
 
 /// The page for a visitor who is to learn nothing of the cluster.

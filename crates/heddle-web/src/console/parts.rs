@@ -162,7 +162,7 @@ pub(super) fn badge(word: &str) -> Markup {
     let tone = match word.as_str() {
         "running" | "leader" | "succeeded" => "good",
         "accepted" | "decommissioning" | "held" | "candidate" | "stopped" | "starting" => "wary",
-        "failed" | "lost" | "unhealthy" | "out of touch" | "state differs" => "bad",
+        "failed" | "lost" | "unhealthy" | "out of touch" | "no quorum" | "state differs" => "bad",
         _ => "plain",
     };
     html! { span class={ "badge " (tone) } { (word) } }
@@ -179,7 +179,7 @@ pub(super) fn app_link(id: AppId) -> Markup {
 
 pub(super) fn partition_link(partition: &Partition) -> Markup {
     let name = partition_name(partition);
-    html! { a href={ "/cluster/scheduler?partition=" (name) } { (name) } }
+    html! { a .label href={ "/cluster/scheduler?partition=" (name) } title=(name) { (name) } }
 }
 
 pub(super) fn label(label: &LabelExpr) -> String {
@@ -192,20 +192,34 @@ pub(super) fn search_link(page: &str, key: &str, text: &str) -> Markup {
     html! { a href={ "/cluster/" (page) (query) } { (theirs(text)) } }
 }
 
-/// A table that scrolls by itself on a narrow screen. A heading that starts with `#` is of numbers.
-pub(super) fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
+/// Columns' headings. One that starts with `#` is of numbers.
+pub(super) fn headings(names: &[&str]) -> Markup {
     html! {
-        div .scroll {
-            table aria-label=(name) {
-                thead { tr {
-                    @for heading in headings {
-                        th .number[heading.starts_with('#')] scope="col" { (heading.trim_start_matches('#')) }
-                    }
-                } }
-                tbody { (rows) }
-            }
+        @for name in names {
+            th .number[name.starts_with('#')] scope="col" { (name.trim_start_matches('#')) }
         }
     }
+}
+
+/// A table with these [`headings`], which scrolls by itself on a narrow screen.
+pub(super) fn table(name: &str, columns: &[&str], rows: Markup) -> Markup {
+    scrolling(
+        name,
+        html! { table aria-label=(name) { thead { tr { (headings(columns)) } } tbody { (rows) } } },
+    )
+}
+
+/// A table whose rows become cards on a phone, in which each cell follows its `data-label`.
+pub(super) fn list(name: &str, headings: Markup, rows: Markup) -> Markup {
+    scrolling(
+        name,
+        html! { table .list aria-label=(name) { thead { tr { (headings) } } tbody { (rows) } } },
+    )
+}
+
+/// The frame can have the focus, so that the keyboard can scroll it.
+fn scrolling(name: &str, table: Markup) -> Markup {
+    html! { div .scroll data-key=(name) tabindex="0" { (table) } }
 }
 
 #[cfg(test)]

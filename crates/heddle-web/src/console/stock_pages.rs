@@ -16,7 +16,7 @@ pub(super) fn routes() -> Routes {
         ("/", "/cluster"),
         ("/cluster/", "/cluster"),
         ("/cluster/cluster/", "/cluster"),
-        ("/cluster/nodelabels", "/cluster"),
+        ("/cluster/nodelabels", "/cluster/labels"),
         ("/cluster/apps/", "/cluster/apps"),
         ("/cluster/scheduler/", "/cluster/scheduler"),
         ("/cluster/errors-and-warnings", "/cluster/configuration"),
