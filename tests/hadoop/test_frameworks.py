@@ -6,7 +6,10 @@ import signal
 import time
 from functools import partial
 
+from playwright.sync_api import expect
+
 from support import jvm, labelled
+from support.browser import browsing, open_masters_page
 from support.frameworks import Flink, Tez
 from support.managers import Heddle
 from support.process import is_running
@@ -18,6 +21,12 @@ def test_flink_survives_the_loss_of_the_leader(cluster):
     job.await_state("RUNNING")
     cluster.manager.kill_leader()
     wait_until("its task", (job.directory / "started").exists)
+    if isinstance(cluster.manager, Heddle):
+        with browsing() as page:
+            errors = open_masters_page(page, f"http://{cluster.rest().address}/proxy/{job.app}/")
+            # Its script fetches the list of jobs.
+            expect(page.locator("flink-job-list").first).to_contain_text("RUNNING")
+            assert not errors
     cluster.manager.kill_leader()
     (job.directory / "released").touch()
 

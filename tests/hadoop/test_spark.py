@@ -3,7 +3,11 @@
 import json
 import urllib.request
 
+from playwright.sync_api import expect
+
+from support.browser import browsing, open_masters_page
 from support.jobs import Spark
+from support.managers import Heddle
 
 
 def fetch(url):
@@ -31,6 +35,13 @@ def test_client_mode_and_its_ui(cluster):
             json.loads(fetch(f"{proxy}api/v1/applications/{job.app}/jobs?status=failed")[1]) == []
         )
     assert any(f"tracking URL: {proxy}" in job.client.output for proxy in proxies)
+    if isinstance(cluster.manager, Heddle):
+        with browsing() as browser:
+            errors = open_masters_page(browser, proxies[0])
+            browser.get_by_role("link", name="Executors").click()
+            # Its script fetches this table.
+            expect(browser.locator("#active-executors-table")).to_contain_text("driver")
+            assert not errors
 
     job.release()
     job.succeed()

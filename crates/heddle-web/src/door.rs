@@ -15,7 +15,9 @@ use heddle_trust::Credentials;
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
+use crate::agent_logs::AgentLogs;
 use crate::history::History;
+use crate::notices::Notices;
 use crate::servlets::jmx::Windows;
 
 pub struct Setup {
@@ -49,6 +51,11 @@ impl Setup {
         site.files().security.spnego.as_ref().zip(site.secrets().web_acceptor.as_ref())
     }
 
+    /// Whether `user.name` names a caller who has no certificate.
+    pub(crate) fn takes_names(&self) -> bool {
+        self.web().believes_names && self.spnego().is_none()
+    }
+
     /// Whether Hadoop's ports or this one prove who a caller is, so that a mere name changes nothing.
     pub(crate) fn has_kerberos(&self) -> bool {
         self.spnego().is_some()
@@ -66,11 +73,15 @@ pub(crate) struct Door {
     pub setup: Setup,
     pub history: History,
     pub delays: Mutex<Windows>,
+    pub notices: Notices,
+    pub agent_logs: AgentLogs,
 }
 
 impl Door {
     pub(crate) fn new(service: Arc<Service>, setup: Setup) -> Self {
-        Self { service, setup, history: History::new(), delays: Mutex::default() }
+        let (delays, notices) = Default::default();
+        let agent_logs = AgentLogs::new(setup.credentials.clone());
+        Self { service, setup, history: History::new(), delays, notices, agent_logs }
     }
 
     pub(crate) fn delegations(&self) -> Result<Delegations<'_>, Refusal> {

@@ -2,6 +2,7 @@
 //! for AMs' own pages. Every replica answers all of them itself.
 
 mod access;
+mod agent_logs;
 mod console;
 mod door;
 mod failure;
@@ -10,6 +11,7 @@ mod https;
 mod listener;
 mod metrics;
 mod names;
+mod notices;
 mod params;
 mod proxy;
 mod ration;
@@ -17,20 +19,23 @@ mod rest;
 mod servlets;
 mod spnego;
 
+use std::future::pending;
 use std::io;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::middleware::{from_fn, from_fn_with_state};
+use axum::middleware::{from_fn, from_fn_with_state, map_request};
 use axum::routing::get;
+use axum::{Extension, Router};
+use futures::FutureExt;
 use heddle_rm::Service;
 use tokio::net::TcpListener;
 
 use crate::door::Door;
 pub use crate::door::Setup;
 use crate::listener::{Listener, Remote};
+use crate::proxy::Apart;
 use crate::ration::rationed;
 
 type Routes = Router<Arc<Door>>;
@@ -42,8 +47,14 @@ const SCRAPES: usize = 8;
 /// A collector of beans may ask for each kind at once.
 const SERVLET_REQUESTS: usize = 32;
 
-/// Serves HTTP until the future is dropped.
-pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -> io::Result<()> {
+/// Serves HTTP until the future is dropped. Only a cluster of NodeManagers has a port for AMs' pages,
+/// since only stock AMs have a use for the proxy.
+pub async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+    am_pages: Option<TcpListener>,
+    setup: Setup,
+) -> io::Result<()> {
     let door = Arc::new(Door::new(service.clone(), setup));
     let mut routes = Router::new()
         .route("/health/live", get(async || "alive\n"))
@@ -55,24 +66,36 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener, setup: Setup) -
         .merge(rationed(console::routes(), CONSOLE_REQUESTS))
         .fallback(console::not_found)
         .with_state(door.clone());
-    // Only stock AMs have a use for the proxy.
-    if door.setup.site.is_some() {
-        let (own_address, listening) = (listener.local_addr()?.ip(), door.setup.listening.clone());
-        routes = routes.merge(proxy::routes(door.clone(), own_address, listening));
+    let (protocol, follow_keystore) = https::protocol(door.setup.site.clone());
+    let mut serve_pages = pending().boxed();
+    if let Some((site, am_pages)) = door.setup.site.as_ref().zip(am_pages) {
+        let [relayed, apart] =
+            proxy::routes(&door, site, listener.local_addr()?, am_pages.local_addr()?);
+        routes = routes.merge(relayed);
+        // Without the cluster's authority, this port asks no browser for its certificate.
+        let listener = Listener::new(am_pages, None, protocol.clone())?;
+        serve_pages = serve_on(listener, guarded(apart, &door).layer(Extension(Apart))).boxed();
     }
+    let listener = Listener::new(listener, door.setup.credentials.clone(), protocol)?;
+    tokio::select! {
+        ended = serve_on(listener, guarded(routes, &door)) => ended,
+        ended = serve_pages => ended,
+        never = follow_keystore => match never {},
+        never = door.history.record(&service) => match never {},
+    }
+}
+
+/// Puts the site's authentication in front of `routes`.
+fn guarded(routes: Router, door: &Arc<Door>) -> Router {
     let routes = match door.setup.spnego() {
         Some(_) => routes.layer(from_fn_with_state(door.clone(), spnego::authenticate)),
         None => routes.layer(from_fn(access::remember_name)),
     };
-    let routes = routes.layer(axum::middleware::map_request(listener::identify));
-    let routes = routes.into_make_service_with_connect_info::<Remote>();
-    let (protocol, follow_keystore) = https::protocol(door.setup.site.clone());
-    let listener = Listener::new(listener, door.setup.credentials.clone(), protocol)?;
-    tokio::select! {
-        ended = axum::serve(listener, routes) => ended,
-        never = follow_keystore => match never {},
-        never = door.history.record(&service) => match never {},
-    }
+    routes.layer(map_request(listener::identify))
+}
+
+async fn serve_on(listener: Listener, routes: Router) -> io::Result<()> {
+    axum::serve(listener, routes.into_make_service_with_connect_info::<Remote>()).await
 }
 
 async fn ready(State(door): State<Arc<Door>>) -> (StatusCode, &'static str) {

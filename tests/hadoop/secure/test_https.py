@@ -5,6 +5,7 @@ import json
 import threading
 from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -102,8 +103,11 @@ def test_a_visitor_cannot_choose_the_name_that_the_master_is_told(site, master):
 def test_a_browser_is_warned_before_it_opens_another_users_page(site, master):
     def browse(user, query="", cookies=""):
         headers = {**site.negotiate(user), "Upgrade-Insecure-Requests": "1", "Cookie": cookies}
-        return site.visit(headers, f"/proxy/{master[0]}/page{query}")
+        return pages.send("GET", f"/proxy/{master[0]}/page{query}", None, headers)
 
+    pages = site.web()
+    if onward := browse("ann").headers["Location"]:
+        pages = Rest(urlsplit(onward).netloc, tls=pages.tls)
     assert "proxy-user=ann" in browse("ann").text
     # A link cannot approve on the visitor's behalf.
     warning = browse("keeper", "?proxyapproved=true")

@@ -4,8 +4,8 @@ import itertools
 import os
 import socket
 
-# Suites that run at once start far apart.
-_candidates = itertools.count(10_000 + os.getpid() % 20 * 1_000)
+# Suites that run at once start far apart. Browsers refuse port 10080.
+_candidates = itertools.count(10_100 + os.getpid() % 20 * 1_000)
 
 
 def free_port(run_of: int = 1) -> int:

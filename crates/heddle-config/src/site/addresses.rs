@@ -1,4 +1,4 @@
-//! Where each replica listens: at stock's five addresses, and at two of Heddle's own.
+//! Where each replica listens: at stock's five addresses, and at three of Heddle's own.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -19,6 +19,8 @@ pub struct YarnAddresses {
     pub tracker: String,
     pub admin: String,
     pub web: String,
+    /// Where browsers get AMs' pages. Port 0 is any that is free.
+    pub am_pages: String,
 }
 
 #[derive(Default)]
@@ -58,6 +60,19 @@ pub(super) fn host(text: &str) -> Result<String, Invalid> {
     split_address(&format!("{text}:1")).map(|_| text.into()).ok_or_else(invalid)
 }
 
+/// A scheme, a host and perhaps a port, as a browser spells them. The host may start with `*.`.
+pub(super) fn origin(text: &str) -> Result<String, Invalid> {
+    let text = text.trim_end_matches('/').to_ascii_lowercase();
+    let usual = text.split_once("://").and_then(|(scheme, place)| {
+        let (_, usual) = [("http", 80), ("https", 443)].into_iter().find(|it| it.0 == scheme)?;
+        let named = place.strip_prefix("*.").unwrap_or(place);
+        Address::parse(named, usual).ok().filter(|_| !named.contains('/')).map(|_| usual)
+    });
+    let fix = "write a scheme and a host with no path, as in https://*.pages.example";
+    let usual = usual.ok_or_else(|| Invalid::new("is not an origin", fix))?;
+    Ok(text.strip_suffix(&format!(":{usual}")).unwrap_or(&text).into())
+}
+
 /// Reads one replica after another, and sees that no address serves two purposes.
 pub(super) struct AddressBook<'a> {
     keys: &'a Keys<'a>,
@@ -78,10 +93,11 @@ impl<'a> AddressBook<'a> {
     /// is empty after an error.
     pub(super) fn read(&mut self, ids: &[String]) -> Vec<Listeners> {
         let stock: Vec<_> = ids.iter().map(|id| self.stock_addresses(id)).collect();
-        let listeners = ids.iter().zip(stock).map(|(id, (yarn, admin, own_ports))| {
+        let listeners = ids.iter().zip(stock).map(|(id, (mut yarn, admin, own_ports))| {
             self.own_ports = own_ports;
             let mut own = |name, offset| show(self.own(id, name, admin.as_ref()?, offset));
             let [grpc, peer] = [own("grpc", 1), own("peer", 2)].map(Option::unwrap_or_default);
+            yarn.am_pages = show(self.am_pages(id, &yarn.web)).unwrap_or_default();
             Listeners { yarn, grpc, peer }
         });
         listeners.collect()
@@ -105,7 +121,7 @@ impl<'a> AddressBook<'a> {
         let found = services.map(|(name, port)| self.stock(id, name, port));
         let admin_address = found[3].clone();
         let [client, scheduler, tracker, admin, web] = found.map(|a| show(a).unwrap_or_default());
-        let yarn = YarnAddresses { client, scheduler, tracker, admin, web };
+        let yarn = YarnAddresses { client, scheduler, tracker, admin, web, ..Default::default() };
         (yarn, admin_address, std::mem::take(&mut self.own_ports))
     }
 
@@ -145,6 +161,15 @@ impl<'a> AddressBook<'a> {
             None => Address { host: admin.host.clone(), port: default_port },
         };
         self.claim(if self.is_ha { own_key } else { shared_key }, address)
+    }
+
+    /// A site that has run stock may use any port near the web port, so the system chooses one.
+    fn am_pages(&mut self, id: &str, web: &str) -> Option<Address> {
+        let (web, key) = (Address::parse(web, 0).ok()?, "heddle.am-pages.address");
+        match self.keys.is_set(key) || self.keys.is_set(&format!("{key}.{id}")) {
+            true => self.own(id, "am-pages", &web, 1),
+            false => Some(Address { port: 0, ..web }),
+        }
     }
 
     fn claim(&mut self, key: String, address: Address) -> Option<Address> {

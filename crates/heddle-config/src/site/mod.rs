@@ -68,6 +68,8 @@ pub struct HadoopSite {
     pub bind_host: Option<String>,
     /// `host:port` of a web proxy that runs apart from the replicas.
     pub web_proxy: Option<String>,
+    /// The origin at which browsers find AMs' pages, if that is not beside the web port.
+    pub am_pages_url: Option<String>,
     pub names: NameRules,
     pub admission: Admission,
     /// Whether a NodeManager hears of an increase by heartbeat, without the AM's doing.
@@ -103,6 +105,7 @@ impl HadoopSite {
             extra_ids,
             bind_host,
             web_proxy,
+            am_pages_url: keys.get("heddle.am-pages.url", addresses::origin),
             topology: topology::read(keys),
             names: NameRules::read(keys),
             admission: Admission::read(keys),

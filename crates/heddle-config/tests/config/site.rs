@@ -16,12 +16,15 @@ fn three(more: &str) -> Folder {
 fn an_empty_site_has_stocks_defaults() {
     let folder = Folder::new("");
     let site = folder.site();
-    let [client, scheduler, tracker, admin, web, grpc, peer] =
-        [8032, 8030, 8031, 8033, 8088, 8034, 8035].map(|port| format!("0.0.0.0:{port}"));
+    let [client, scheduler, tracker, admin, web, grpc, peer, am_pages] =
+        [8032, 8030, 8031, 8033, 8088, 8034, 8035, 0].map(|port| format!("0.0.0.0:{port}"));
     let replica =
         Replica { id: "rm".into(), grpc, peer, http: Some(web.clone()), data_dir: "".into() };
     assert_eq!(site.cluster.replicas, [replica]);
-    assert_eq!(*site.addresses("rm"), YarnAddresses { client, scheduler, tracker, admin, web });
+    assert_eq!(
+        *site.addresses("rm"),
+        YarnAddresses { client, scheduler, tracker, admin, web, am_pages }
+    );
     assert_eq!((&*site.cluster.name, site.own_id().unwrap()), ("yarn_cluster", "rm"));
     assert!(!site.cluster.insecure);
 
@@ -70,6 +73,21 @@ fn heddles_own_keys() {
     assert_eq!(cluster.replicas[2].data_dir.to_str(), Some("/var/c"));
     assert_eq!((cluster.insecure, cluster.raft.heartbeat_ms), (true, Some(20)));
     assert_eq!(cluster.initial().unwrap().warnings, []);
+}
+
+#[test]
+fn ams_pages_can_have_a_fixed_port_and_an_origin() {
+    let folder = three("heddle.am-pages.address=:9099 heddle.am-pages.url=HTTPS://*.pages:443/");
+    let site = folder.site();
+    assert_eq!(site.addresses("b").am_pages, "203.0.113.2:9099");
+    assert_eq!(site.am_pages_url.as_deref(), Some("https://*.pages"));
+    assert_eq!(site.cluster.initial().unwrap().warnings, []);
+
+    let refusal = |more: &str| HadoopSite::load(three(more).0.path()).unwrap_err().to_string();
+    assert!(refusal("heddle.am-pages.address=8088").contains("is taken by"));
+    for url in ["pages", "ftp://pages", "https://gateway/yarn", "https://a.*.pages"] {
+        assert!(refusal(&format!("heddle.am-pages.url={url}")).contains("not an origin"), "{url}");
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `/proxy/<application>/`: an AM's own pages, which it serves only to the ResourceManager's hosts.
 
+mod apart;
 mod client;
 mod reach;
 mod upstream;
@@ -12,17 +13,21 @@ use std::sync::{Arc, Weak};
 
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, header};
+use axum::middleware::from_fn_with_state;
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
-use axum::routing::get;
-use axum::{BoxError, Router};
+use axum::routing::{any, get};
+use axum::{BoxError, Extension, Router};
 use heddle_core::model::AppState;
 use heddle_core::{AppId, Name};
+use heddle_hadoop::Site;
 use heddle_rm::views::AppView;
 use heddle_rm::{Actor, Error, Freshness};
 use parking_lot::Mutex;
 use tokio::net::lookup_host;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub(crate) use self::apart::Apart;
+use self::apart::{Origins, is_browsing};
 use self::client::{ANSWER_TIMEOUT, MasterClient};
 use self::reach::{MasterHost, Reach, Replica, is_on_this_machine};
 use self::upstream::Upstream;
@@ -46,14 +51,20 @@ const PASSED_ON: [HeaderName; 6] = [
     header::CONTENT_TYPE,
     header::USER_AGENT,
 ];
-/// The last two would have a browser send its ticket, or let an AM's script serve the whole origin.
-const HELD_BACK: [&str; 6] = [
+/// Those after the first four would have a browser send its ticket, or would reach beyond the AM's
+/// own pages, to the whole origin or host.
+const HELD_BACK: [&str; 11] = [
     "connection",
     "keep-alive",
     "transfer-encoding",
     "upgrade",
     "www-authenticate",
     "service-worker-allowed",
+    "alt-svc",
+    "clear-site-data",
+    "nel",
+    "report-to",
+    "strict-transport-security",
 ];
 
 type Failure = (StatusCode, String);
@@ -67,17 +78,42 @@ struct Proxy {
     owners: Mutex<HashMap<Name, Weak<Semaphore>>>,
 }
 
-pub(crate) fn routes(door: Arc<Door>, own_address: IpAddr, listening: Vec<SocketAddr>) -> Router {
+/// The proxy's routes on the web port, and all routes of the port of AMs' pages.
+pub(crate) fn routes(
+    door: &Arc<Door>,
+    site: &Site,
+    web: SocketAddr,
+    pages: SocketAddr,
+) -> [Router; 2] {
+    let origins = Arc::new(Origins {
+        scheme: door.setup.scheme(),
+        web_address: site.addresses().web.clone(),
+        web_port: web.port(),
+        pages_port: pages.port(),
+        pages_url: site.files().am_pages_url.clone(),
+    });
     let proxy = Proxy {
-        door,
-        replica: Replica { listening, is_here: is_on_this_machine },
-        own_address: Some(own_address).filter(|address| !address.is_unspecified()),
+        door: door.clone(),
+        replica: Replica { listening: door.setup.listening.clone(), is_here: is_on_this_machine },
+        own_address: Some(web.ip()).filter(|address| !address.is_unspecified()),
         owners: Mutex::default(),
     };
     let routes = Router::new()
         .route("/proxy/redirect/{*rest}", get(come_back))
         .route("/proxy/{*rest}", get(visit).put(visit));
-    rationed(routes, REQUESTS).with_state(Arc::new(proxy))
+    let routes = rationed(routes, REQUESTS).with_state(Arc::new(proxy));
+    [
+        routes.clone().route_layer(from_fn_with_state(origins.clone(), apart::on_web_port)),
+        routes
+            .route_layer(from_fn_with_state(origins.clone(), apart::on_own_port))
+            .fallback_service(any(apart::elsewhere).with_state(origins)),
+    ]
+}
+
+/// The application's id in an address of the proxy, and the path below it.
+fn split(uri: &Uri) -> (&str, &str) {
+    let rest = uri.path().trim_start_matches("/proxy/");
+    rest.split_at(rest.find('/').unwrap_or(rest.len()))
 }
 
 /// Where an AM sends a visitor who came to it directly.
@@ -89,6 +125,7 @@ async fn come_back(uri: Uri) -> Response {
 async fn visit(
     State(proxy): State<Arc<Proxy>>,
     ConnectInfo(peer): ConnectInfo<Peer>,
+    apart: Option<Extension<Apart>>,
     place: Place,
     request: Request,
 ) -> Result<Response, Failure> {
@@ -105,11 +142,14 @@ async fn visit(
     if has_been_proxied(request.headers()) {
         return Err(failed(StatusCode::LOOP_DETECTED)("the AM's URL leads back to the proxy"));
     }
+    // A worker would stay in the browser, and in the origin, after its AM has gone.
+    if request.headers().contains_key("service-worker") {
+        return Err(failed(StatusCode::FORBIDDEN)("the proxy serves no service worker"));
+    }
     let (parts, body) = request.into_parts();
     let actor = visitor(&parts, &proxy.door).await.map_err(|it| failed(it.status)(it.message))?;
     let request = Request::from_parts(parts, body);
-    let rest = request.uri().path().trim_start_matches("/proxy/");
-    let (id, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let (id, path) = split(request.uri());
     let id: AppId = id.parse().map_err(failed(StatusCode::BAD_REQUEST))?;
     let (_, app) =
         proxy.door.service.app(&actor, Freshness::Linearizable, id).await.map_err(not_read)?;
@@ -117,10 +157,9 @@ async fn visit(
     let has_pages = matches!(app.state, AppState::Running | AppState::Finished)
         && !["", "N/A"].contains(&app.tracking_url.as_str());
     if !has_pages {
-        return Ok(without_pages(app));
+        return Ok(without_pages(app, apart.is_some()));
     }
-    let must_agree =
-        setup.has_kerberos() && actor.user() != app.user && warning::is_browsing(request.headers());
+    let must_agree = setup.has_kerberos() && actor.user() != app.user && is_browsing(&request);
     if must_agree
         && let Some(page) = warning::unless_approved(&app, request.uri(), request.headers())
     {
@@ -164,15 +203,15 @@ fn has_been_proxied(headers: &HeaderMap) -> bool {
     lines.flat_map(|line| line.split(',')).any(|hop| hop.trim() == VIA_PROXY)
 }
 
-/// An application that has ended has its page in the console. For any other, a text stands in.
-fn without_pages(app: AppView) -> Response {
+/// The application's page in the console stands in, or a text for one that has yet to end. The text
+/// is kept from the origin in which other AMs' scripts could read it.
+fn without_pages(app: AppView, is_apart: bool) -> Response {
     let (id, state) = (app.id, words::app_state(app.state));
-    if app.has_ended() {
+    if app.has_ended() || is_apart {
         return redirect(&format!("/cluster/app/{id}"));
     }
     let why = app.details.map(|details| details.diagnostics).unwrap_or_default();
-    let text = format!("{id} is {state}, and has no page to show.\n{why}\n");
-    ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff")], text).into_response()
+    format!("{id} is {state}, and has no page to show.\n{why}\n").into_response()
 }
 
 impl Proxy {

@@ -13,11 +13,6 @@ pub(super) const APPROVAL: &str = "proxyapproved";
 pub(super) const COOKIE_PREFIX: &str = "checked_";
 const REMEMBERED_S: u32 = 2 * 3_600;
 
-/// Whether a browser is opening a page. A program runs no scripts, and could not answer the question.
-pub(super) fn is_browsing(headers: &HeaderMap) -> bool {
-    headers.contains_key(header::UPGRADE_INSECURE_REQUESTS)
-}
-
 /// The page that asks, unless the visitor has been asked and has agreed. The parameter alone does not
 /// do, since anyone can put it in a link.
 pub(super) fn unless_approved(app: &AppView, uri: &Uri, headers: &HeaderMap) -> Option<Response> {
@@ -30,7 +25,7 @@ pub(super) fn unless_approved(app: &AppView, uri: &Uri, headers: &HeaderMap) -> 
         (DOCTYPE)
         title { "Another user's page" }
         h1 { "WARNING: The following page may not be safe!" }
-        p { (app.id) " belongs to " (app.user) ". Its pages can run scripts, which can read what you may read here." }
+        p { (app.id) " belongs to " (app.user) ". Its pages can run scripts, which can use other applications' pages in your name." }
         p { a href={ (uri.path()) (params.link_with(APPROVAL, "true")) } { "Go on to the page" } }
     };
     let headers =

@@ -22,6 +22,7 @@ use crate::door::Door;
 use crate::failure::Failure;
 use crate::listener::Peer;
 use crate::params::Params;
+use crate::proxy::Apart;
 use crate::rest::delegation;
 
 /// These tell a stranger only how the replica is.
@@ -66,7 +67,12 @@ pub(crate) async fn authenticate(
         }
         Err(failure) => return failure.into_response(),
     }
-    let mut response = match delegation::by_parameter(&door, &mut parts).await {
+    // No token is handed out where an AM's script could read it.
+    let token_call = match parts.extensions.get::<Apart>() {
+        Some(_) => None,
+        None => delegation::by_parameter(&door, &mut parts).await,
+    };
+    let mut response = match token_call {
         Some(answer) => answer.into_response(),
         None => next.run(Request::from_parts(parts, body)).await,
     };

@@ -91,7 +91,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     }
     let ports = Ports::open(&file, replica, files.as_ref()).await?;
     let listening = ports.addresses()?;
-    let Ports { grpc, peers, http, yarn } = ports;
+    let Ports { grpc, peers, http, am_pages, yarn } = ports;
     let hadoop = site.clone().zip(yarn);
 
     // Every worker and AM holds a connection, and the usual soft limit is 1,024.
@@ -113,7 +113,9 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     if let Some(site) = &site {
         service.use_files(site.files().clone(), site.secrets());
     }
-    tracing::info!(id = replica.id, grpc = replica.grpc, http = replica.http, "serving");
+    let pages = am_pages.as_ref().and_then(|it| Some(it.local_addr().ok()?.to_string()));
+    let Replica { id, grpc: api, http: web, .. } = replica;
+    tracing::info!(id, grpc = api, http = web, am_pages = pages, "serving");
     compare_with_log(&service, &initial).await?;
     let founding = initial.map(|Initial { config, labels, mappings, rules, .. }| Founding {
         config,
@@ -159,7 +161,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
     };
     let web = async {
         match http {
-            Some(listener) => heddle_web::serve(service.clone(), listener, setup).await,
+            Some(listener) => heddle_web::serve(service.clone(), listener, am_pages, setup).await,
             None => std::future::pending().await,
         }
     };

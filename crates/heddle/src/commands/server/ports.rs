@@ -13,6 +13,7 @@ pub(super) struct Ports {
     pub(super) grpc: TcpListener,
     pub(super) peers: TcpListener,
     pub(super) http: Option<TcpListener>,
+    pub(super) am_pages: Option<TcpListener>,
     pub(super) yarn: Option<Listeners>,
 }
 
@@ -34,6 +35,7 @@ impl Ports {
             grpc: listen("gRPC", &replica.grpc, may_be_public).await?,
             peers: listen("peers", &replica.peer, may_be_public).await?,
             http: None,
+            am_pages: None,
             yarn: None,
         };
         if let Some(address) = &replica.http {
@@ -46,6 +48,8 @@ impl Ports {
                 tracker: public("NodeManagers", &addresses.tracker).await?,
                 admin: public("rmadmin", &addresses.admin).await?,
             });
+            // Last, so that a port of the system's choosing cannot be one of the others.
+            ports.am_pages = Some(public("AMs' pages", &addresses.am_pages).await?);
         }
         Ok(ports)
     }
@@ -53,7 +57,8 @@ impl Ports {
     pub(super) fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         let yarn =
             self.yarn.iter().flat_map(|it| [&it.client, &it.scheduler, &it.tracker, &it.admin]);
-        let all = [&self.grpc, &self.peers].into_iter().chain(&self.http).chain(yarn);
+        let web = self.http.iter().chain(&self.am_pages);
+        let all = [&self.grpc, &self.peers].into_iter().chain(web).chain(yarn);
         all.map(TcpListener::local_addr).collect()
     }
 }
