@@ -62,6 +62,11 @@ impl Note {
             Request::Succession(_, SuccessionCommand::HandBack) => "handed back to stock".into(),
             Request::Succession(_, SuccessionCommand::Reopen) => "cancelled a hand-back".into(),
             Request::ForgetGroups => "had users' groups looked up afresh".into(),
+            Request::Kill { app, .. } => format!("killed {app}"),
+            Request::Move { app, queue, .. } => format!("moved {app} to {queue}"),
+            Request::SetPriority { app, priority, .. } => {
+                format!("asked for priority {priority} for {app}")
+            }
             _ => "made a change".into(),
         };
         Self::new(by, what)

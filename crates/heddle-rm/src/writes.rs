@@ -15,6 +15,7 @@ use heddle_core::{
 };
 
 use crate::calls::{Call, expect_reply};
+use crate::groups::Membership;
 use crate::{Action, Actor, ConfigChange, ConfigReport, Error, Service, Written};
 
 /// The action that a request needs, and the command name that scopes its request id.
@@ -71,7 +72,8 @@ fn classify(request: &Request) -> (Action<'_>, Option<&'static str>) {
         }
         Request::HeldTokens(_, HeldTokensCommand::KeepAlive(_)) => (RunNodeManager, None),
         Request::HeldTokens(..) => (Action::KeepTokens, None),
-        Request::Succession(_, Settle | HandBack | Reopen | Open { .. }) => (Action::Operate, None),
+        Request::Succession(_, Open { .. }) => (Action::Operate, Some("EndImport")),
+        Request::Succession(_, Settle | HandBack | Reopen) => (Action::Operate, None),
         Request::Succession(..) | Request::Inherit(..) => (Action::Import, None),
         Request::RegisterNodeManager(_) => (RunNodeManager, None),
         Request::UnregisterNodeManager(..) => (RunNodeManager, Some("UnregisterNodeManager")),
@@ -112,7 +114,7 @@ fn origin_in(request: &mut Request) -> Option<&mut Since<3, Option<Origin>>> {
 
 impl Service {
     /// Carries out a request. Its `Caller`, if it has one, is replaced by the actor's user, and an
-    /// administrative change goes into the audit trail.
+    /// administrative change, or one to another user's application, goes into the audit trail.
     ///
     /// A repeat of a command by the same actor with the same non-empty `request_id` has no effect.
     pub async fn write(
@@ -123,7 +125,11 @@ impl Service {
     ) -> Result<Written, Error> {
         let (action, command) = classify(&request);
         self.authorize(actor, action).await?;
-        let by = matches!(action, Action::Administer | Action::Operate).then(|| actor.audit_name());
+        let is_intervention = self.is_intervention(actor, &request);
+        let is_audited = is_intervention || matches!(action, Action::Administer | Action::Operate);
+        let by = is_audited.then(|| actor.audit_name());
+        // A kill is safe to repeat, but its record in the trail is not.
+        let command = command.or(is_intervention.then_some("Kill"));
         let request_id = match command {
             Some(command) => Some(self.request_id(actor, command, request_id).await?),
             None => None,
@@ -144,6 +150,33 @@ impl Service {
         }
         let call = Call::Write { request, request_id, by };
         expect_reply!(Written, self.call(call, Duration::ZERO).await)
+    }
+
+    /// Whether a request kills, moves or reprioritises another user's application. What users do to
+    /// their own stays out of the audit trail, which it would soon fill.
+    fn is_intervention(&self, actor: &Actor, request: &Request) -> bool {
+        let (Request::Kill { app, .. }
+        | Request::Move { app, .. }
+        | Request::SetPriority { app, .. }) = request
+        else {
+            return false;
+        };
+        let applied = self.replicated.read();
+        !applied.state.app(*app).is_ok_and(|app| app.user() == actor.user() || app.ending.is_some())
+    }
+
+    /// Refuses a request as [`Self::write`] would before it proposes it, and changes nothing.
+    pub async fn check_write(&self, actor: &Actor, mut request: Request) -> Result<(), Error> {
+        self.authorize(actor, classify(&request).0).await?;
+        let Some(caller) = caller_in(&mut request) else { return Ok(()) };
+        let Membership { caller: member, doubt } = self.membership(&actor.user().into()).await;
+        *caller = member;
+        let applied = self.replicated.read();
+        // Working out a new queue is too costly for a look under the lock.
+        if applied.state.would_create_queue(&request) {
+            return Ok(());
+        }
+        applied.state.admit(request).map(drop).map_err(|why| Membership::explain(doubt, why.into()))
     }
 
     /// Issues an application id that has never been issued before.

@@ -48,7 +48,7 @@ impl Sender {
 
     /// The name that is claimed, unless the site takes no notice of names.
     fn name(&self, setup: &Setup) -> Option<&str> {
-        self.claimed.as_deref().filter(|_| setup.web().believes_names && setup.spnego().is_none())
+        self.claimed.as_deref().filter(|_| setup.takes_names())
     }
 
     fn is_named(&self, setup: &Setup) -> bool {
@@ -62,6 +62,13 @@ impl Sender {
     /// Whether the request started on this machine. A proxy here passes on requests from anywhere, and so does
     /// a browser for a site whose name has been pointed at loopback.
     fn is_local(&self, setup: &Setup) -> bool {
+        self.peer.address.ip().to_canonical().is_loopback()
+            && !is_forwarded(&self.headers)
+            && self.names_a_replica(setup)
+    }
+
+    /// Whether the request's `Host` is one that no stranger's DNS can point here.
+    fn names_a_replica(&self, setup: &Setup) -> bool {
         let host_of =
             |address: &str| Some(address.parse::<Authority>().ok()?.host().to_lowercase());
         let is_own = |host: String| {
@@ -70,9 +77,7 @@ impl Sender {
                 || setup.addresses.values().any(|own| host_of(own).as_ref() == Some(&host))
         };
         let named = self.headers.get(header::HOST);
-        self.peer.address.ip().to_canonical().is_loopback()
-            && !self.has_any(&["via", "forwarded", "x-forwarded-for"])
-            && named.is_none_or(|host| host.to_str().ok().and_then(host_of).is_some_and(is_own))
+        named.is_none_or(|host| host.to_str().ok().and_then(host_of).is_some_and(is_own))
     }
 
     /// The holder of a certificate. Without one, the name that is claimed if `is_believed` and the
@@ -127,8 +132,7 @@ impl Sender {
         self.actor(setup, setup.insecure || self.is_local(setup))
     }
 
-    /// No page may write, not even one from this origin: the proxy serves AMs' pages here, and the
-    /// console only reads.
+    /// A page may write only through the console's forms.
     fn refuse_pages(&self) -> Result<(), Failure> {
         let mut hops = self.headers.get_all(header::VIA).iter();
         if self.has_any(&["origin", "sec-fetch-site"]) || hops.any(|hop| hop == VIA_PROXY) {
@@ -139,6 +143,22 @@ impl Sender {
 
     fn writer(&self, setup: &Setup) -> Result<Actor, Failure> {
         self.refuse_pages()?;
+        self.author(setup)
+    }
+
+    /// The actor of a change from one of the console's forms. Any site can point a name of its own at
+    /// a replica, and so share an origin with it, but it gets no ticket or certificate that way.
+    fn poster(&self, setup: &Setup) -> Result<Actor, Failure> {
+        let actor = self.author(setup)?;
+        if self.vouched.is_none() && !self.peer.is_encrypted && !self.names_a_replica(setup) {
+            let why = "without HTTPS or Kerberos, the console takes changes only at a replica's own address";
+            return Err(Refusal::denied(why).into());
+        }
+        Ok(actor)
+    }
+
+    /// The actor of a change, by whichever route.
+    fn author(&self, setup: &Setup) -> Result<Actor, Failure> {
         if setup.has_kerberos() && self.peer.identity.is_none() {
             let why = "on a site with Kerberos a change needs SPNEGO: see hadoop.http.authentication.type";
             return self.vouched.clone().ok_or_else(|| Refusal::denied(why).into());
@@ -196,6 +216,11 @@ impl Sender {
     }
 }
 
+/// Whether a gateway or a proxy has passed the request on, by its own word.
+pub(crate) fn is_forwarded(headers: &HeaderMap) -> bool {
+    ["via", "forwarded", "x-forwarded-for"].iter().any(|name| headers.contains_key(*name))
+}
+
 pub(crate) fn short_name(setup: &Setup, name: &str) -> Result<Name, Refusal> {
     match &setup.site {
         Some(site) => site.short_name(name),
@@ -232,6 +257,26 @@ pub(crate) fn cookies<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<I
 fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     let mut fields = form_urlencoded::parse(cookies(headers, COOKIE).next()?.as_bytes());
     fields.find(|(key, name)| key == "u" && !name.is_empty()).map(|(_, name)| name.into())
+}
+
+/// What a visitor's name rests on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Standing {
+    Certified,
+    Vouched,
+    Named,
+    Unnamed,
+}
+
+impl Standing {
+    pub(crate) fn of(parts: &Parts, setup: &Setup) -> Self {
+        match Sender::of(parts) {
+            Sender { vouched: Some(_), .. } => Self::Vouched,
+            Sender { peer: Peer { identity: Some(_), .. }, .. } => Self::Certified,
+            sender if sender.is_named(setup) => Self::Named,
+            _ => Self::Unnamed,
+        }
+    }
 }
 
 /// Extracts a request's actor. A name is believed less readily for a request that changes something.
@@ -276,7 +321,34 @@ impl FromRequestParts<Arc<Door>> for Operator {
     }
 }
 
-/// The actor of a visit to an AM's pages, which anyone may make who may read.
+/// Refuses a form that no page of this very origin has sent. Cookies, tickets and certificates prove
+/// nothing of that, since a browser adds them to every page's requests, and over plain HTTP it sends
+/// no `Sec-Fetch-Site`.
+pub(crate) fn check_origin(parts: &Parts) -> Result<(), Failure> {
+    let text = |name| parts.headers.get(name).and_then(|it| it.to_str().ok());
+    let scheme = if Peer::of(parts).is_encrypted { "https" } else { "http" };
+    let own = text(header::HOST).map(|host| format!("{scheme}://{host}"));
+    if own.is_some() && own.as_deref() == text(header::ORIGIN) {
+        return Ok(());
+    }
+    let why = "only the console's own pages may send this form. If a gateway is in front of it, \
+               open the console at a replica's own address";
+    Err(Refusal::denied(why).into())
+}
+
+/// Whether the sender of a request would be believed if they posted a form.
+pub(crate) fn may_post(parts: &Parts, setup: &Setup) -> Result<(), Failure> {
+    Sender::of(parts).poster(setup).map(drop)
+}
+
+/// The actor of a form that has passed [`check_origin`].
+pub(crate) async fn poster(parts: &Parts, door: &Door) -> Result<Actor, Failure> {
+    door.service.check_not_late()?;
+    let sender = Sender::of(parts);
+    Ok(sender.on_behalf(door, sender.poster(&door.setup)?).await?.through_console())
+}
+
+/// The actor of a visit to the console's or an AM's pages, which anyone may make who may read.
 pub(crate) async fn visitor(parts: &Parts, door: &Door) -> Result<Actor, Failure> {
     let sender = Sender::of(parts);
     sender.on_behalf(door, sender.reader(&door.setup)?).await
@@ -288,13 +360,10 @@ mod tests {
 
     use super::*;
 
-    /// The statuses of a read and of a write, in a cluster of agents without TLS.
-    fn verdicts(
-        insecure: bool,
-        from: &str,
-        user: &str,
-        header: (&'static str, &'static str),
-    ) -> [u16; 2] {
+    type Header = (&'static str, &'static str);
+
+    /// A request to a cluster of agents without TLS.
+    fn request(insecure: bool, from: &str, user: &str, header: Header) -> (Sender, Setup) {
         let addresses = [("rm1".into(), "rm1.example.com:8088".into())].into();
         let setup = Setup {
             credentials: None,
@@ -315,11 +384,20 @@ mod tests {
             acts_for: None,
             headers: HeaderMap::from_iter([header]),
         };
-        let verdicts = [sender.reader(&setup), sender.writer(&setup)];
-        verdicts.map(|verdict| verdict.map_or_else(|failure| failure.status.as_u16(), |_| 200))
+        (sender, setup)
     }
 
-    const PLAIN: (&str, &str) = ("host", "rm1.example.com:8088");
+    fn status(verdict: Result<Actor, Failure>) -> u16 {
+        verdict.map_or_else(|failure| failure.status.as_u16(), |_| 200)
+    }
+
+    /// The statuses of a read and of a write.
+    fn verdicts(insecure: bool, from: &str, user: &str, header: Header) -> [u16; 2] {
+        let (sender, setup) = request(insecure, from, user, header);
+        [sender.reader(&setup), sender.writer(&setup)].map(status)
+    }
+
+    const PLAIN: Header = ("host", "rm1.example.com:8088");
 
     #[test]
     fn loopback_is_open() {
@@ -348,7 +426,19 @@ mod tests {
     }
 
     #[test]
-    fn no_page_may_write() {
+    fn a_form_needs_a_name_as_any_change_does_and_a_host_that_is_a_replicas() {
+        let posted = |user, host| {
+            let (sender, setup) = request(true, "192.0.2.1", user, ("host", host));
+            status(sender.poster(&setup))
+        };
+        assert_eq!(posted("ann", "rm1.example.com:8088"), 200);
+        assert_eq!(posted("ann", "192.0.2.9:8088"), 200);
+        assert_eq!(posted("", "rm1.example.com:8088"), 401);
+        assert_eq!(posted("ann", "rebound.example:8088"), 403);
+    }
+
+    #[test]
+    fn no_page_may_write_through_rest() {
         for header in [("origin", "null"), ("sec-fetch-site", "same-origin"), ("via", VIA_PROXY)] {
             assert_eq!(verdicts(true, "127.0.0.1", "ann", header), [200, 403], "{header:?}");
         }

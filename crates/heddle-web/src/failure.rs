@@ -10,7 +10,7 @@ use crate::rest::Json;
 
 const NOT_AUTHORISED: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub status: StatusCode,
     pub message: String,

@@ -1,4 +1,4 @@
-//! A request's query string.
+//! A request's query string, or the fields of a form.
 
 use std::convert::Infallible;
 use std::str::FromStr;
@@ -15,11 +15,20 @@ pub(crate) struct Params(Vec<(String, String)>);
 
 impl Params {
     pub(crate) fn of(uri: &Uri) -> Self {
-        let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+        Self::parse(uri.query().unwrap_or_default().as_bytes())
+    }
+
+    /// A query, or the body of a form.
+    pub(crate) fn parse(text: &[u8]) -> Self {
+        let pairs = form_urlencoded::parse(text);
         Self(pairs.into_owned().filter(|(_, value)| !value.trim().is_empty()).collect())
     }
 
-    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub(crate) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
@@ -46,8 +55,17 @@ impl Params {
     }
 
     pub(crate) fn with(&self, name: &str, value: &str) -> Self {
-        let others = self.0.iter().filter(|(key, _)| key != name).cloned();
-        Self(others.chain([(name.into(), value.into())]).collect())
+        self.without(name).and(name, value)
+    }
+
+    /// Adds a value to any that the name has.
+    pub(crate) fn and(mut self, name: &str, value: &str) -> Self {
+        self.0.push((name.into(), value.into()));
+        self
+    }
+
+    pub(crate) fn without(&self, name: &str) -> Self {
+        Self(self.0.iter().filter(|(key, _)| key != name).cloned().collect())
     }
 
     /// A link to the same page, with one value changed.

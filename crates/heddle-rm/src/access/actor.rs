@@ -67,6 +67,7 @@ pub enum Proof {
 pub enum Channel {
     HadoopRpc,
     Http { from: IpAddr },
+    Console { from: IpAddr },
     Native { from: IpAddr },
 }
 
@@ -122,6 +123,16 @@ impl Actor {
     /// The same caller, asking to submit or change applications as `user`. An empty name asks nothing.
     pub fn acting_as(self, user: &str) -> Self {
         Self { acts_as: (!user.is_empty()).then(|| user.into()), ..self }
+    }
+
+    /// The same caller over HTTP, whose changes the audit trail puts down to the console.
+    pub fn through_console(mut self) -> Self {
+        if let Kind::Proven { channel, .. } | Kind::Simple { channel, .. } = &mut self.kind
+            && let Channel::Http { from } = *channel
+        {
+            *channel = Channel::Console { from };
+        }
+        self
     }
 
     /// The user to whom ACLs apply, and who owns what the caller submits. Empty for a machine.
@@ -205,6 +216,7 @@ impl fmt::Display for Channel {
         match self {
             Self::HadoopRpc => f.write_str("through rmadmin"),
             Self::Http { from } => write!(f, "through REST from {from}"),
+            Self::Console { from } => write!(f, "through the console from {from}"),
             Self::Native { from } => write!(f, "through gRPC from {from}"),
         }
     }

@@ -212,6 +212,7 @@ impl<'s> QueueListing<'s> {
 #[derive(Clone, Debug)]
 pub struct QueueRights {
     pub path: Name,
+    pub is_leaf: bool,
     pub may_submit: bool,
     pub may_administer: bool,
 }
@@ -221,6 +222,7 @@ impl QueueRights {
         let (tree, is_open) = (state.queues(), !state.settings().acls_enabled);
         Self {
             path: queue.path.clone(),
+            is_leaf: queue.is_leaf,
             may_submit: is_open || tree.takes_work_from(queue.ix, caller),
             may_administer: is_open || tree.is_run_by(queue.ix, caller),
         }
