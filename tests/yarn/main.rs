@@ -12,6 +12,7 @@ mod late_copies;
 mod launches;
 mod listings;
 mod matrix;
+mod node_tokens;
 mod nodes;
 mod proxy;
 mod refreshes;

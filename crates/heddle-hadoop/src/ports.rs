@@ -8,11 +8,13 @@ use heddle_core::bounds::quote;
 use heddle_core::config::HadoopProtocol;
 use heddle_ipc::{Activity, Auth, Call, Exception, Handler, Identity, Protection};
 use heddle_rm::Actor;
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::delegation;
 use crate::door::{Answer, Door};
 use crate::exception::{self, Class};
+use crate::master::NodeTokens;
 use crate::tokens::MasterToken;
 
 pub(crate) const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
@@ -73,6 +75,8 @@ macro_rules! route {
 }
 
 impl Handler for PortHandler {
+    type Session = Mutex<NodeTokens>;
+
     fn auth(&self) -> Auth {
         match (self.port, self.door.site.secrets.acceptor.clone()) {
             (Port::Scheduler, _) => Auth::Token,
@@ -114,7 +118,7 @@ impl Handler for PortHandler {
         }
     }
 
-    async fn call(&self, call: Call) -> Answer<Bytes> {
+    async fn call(&self, call: Call, node_tokens: &Self::Session) -> Answer<Bytes> {
         let (door, call) = (&self.door, &call);
         if matches!(self.port, Port::Client | Port::Admin) && is_change(&call.method) {
             door.service.check_not_late().map_err(exception::from_error)?;
@@ -158,7 +162,7 @@ impl Handler for PortHandler {
                 "renewDelegationToken" => renew_token,
                 "cancelDelegationToken" => cancel_token,
             },
-            HadoopProtocol::Master => route! { door, call, master(call)?;
+            HadoopProtocol::Master => route! { door, call, (master(call)?, node_tokens);
                 "registerApplicationMaster" => register_master,
                 "allocate" => allocate after in_own_units,
                 "finishApplicationMaster" => finish_master,

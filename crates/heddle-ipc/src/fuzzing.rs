@@ -21,6 +21,8 @@ struct Echo {
 }
 
 impl Handler for Echo {
+    type Session = ();
+
     fn auth(&self) -> Auth {
         self.auth.clone()
     }
@@ -33,7 +35,7 @@ impl Handler for Echo {
         Ok("secret".into())
     }
 
-    async fn call(&self, call: Call) -> Result<Bytes, Exception> {
+    async fn call(&self, call: Call, (): &()) -> Result<Bytes, Exception> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         Ok(call.body)
     }
@@ -103,7 +105,7 @@ pub fn layers(input: &[u8]) {
     for level in [Protection::Integrity, Protection::Privacy] {
         let side = |side| digest_layer::layer(&[7; 16], level, side).unwrap();
         let (mut client, mut server) = (side(Side::Client), side(Side::Server));
-        let wrapped = client.outgoing.wrap(input).unwrap();
+        let wrapped = runtime().block_on(client.outgoing.wrap(input)).unwrap();
         assert_eq!(server.incoming.unwrap(&wrapped).unwrap(), input);
         assert!(server.incoming.unwrap(input).is_err(), "a forged message passed");
 

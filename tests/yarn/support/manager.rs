@@ -43,6 +43,8 @@ fn signature(keys: &VecDeque<pb::MasterKeyProto>, id: i32, identifier: &[u8]) ->
 }
 
 impl Handler for Port {
+    type Session = ();
+
     fn auth(&self) -> Auth {
         Auth::Token
     }
@@ -53,7 +55,7 @@ impl Handler for Port {
         signed.ok_or_else(|| Exception::new("InvalidToken", "unknown key"))
     }
 
-    async fn call(&self, call: Call) -> Result<Bytes, Exception> {
+    async fn call(&self, call: Call, (): &()) -> Result<Bytes, Exception> {
         let request = pb::StartContainersRequestProto::decode(call.body).unwrap();
         let mut received = self.0.lock().unwrap();
         received.starts.extend(request.start_container_request);

@@ -108,6 +108,8 @@ impl State {
 }
 
 impl Handler for ContainerPort {
+    type Session = ();
+
     fn auth(&self) -> Auth {
         Auth::Token
     }
@@ -120,7 +122,7 @@ impl Handler for ContainerPort {
         }
     }
 
-    async fn call(&self, call: Call) -> Result<Bytes, Exception> {
+    async fn call(&self, call: Call, (): &()) -> Result<Bytes, Exception> {
         let reply = match call.method.as_str() {
             "startContainers" => self.0.lock().start_masters(call.body),
             "stopContainers" => self.0.lock().stop_masters(call.body),

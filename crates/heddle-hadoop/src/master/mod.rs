@@ -2,6 +2,7 @@
 
 pub(crate) mod asks;
 mod constraints;
+mod node_tokens;
 mod replies;
 pub(crate) mod updates;
 
@@ -16,20 +17,27 @@ use heddle_ipc::Exception;
 use heddle_rm::views::AppView;
 use heddle_rm::{Actor, Error, Freshness};
 use heddle_yarn_proto as pb;
+use parking_lot::Mutex;
 
+pub(crate) use self::node_tokens::NodeTokens;
 use crate::decode;
 use crate::door::{Answer, Door};
 use crate::exception::{self, Class};
 use crate::tokens::{self, MasterToken};
 
+/// An AM, and what its connection remembers.
+type Caller<'a> = (MasterToken, &'a Mutex<NodeTokens>);
+
 impl Door {
     /// Unlike stock's, this call may be repeated, as a client does when a reply is lost.
     pub(crate) async fn register_master(
         &self,
-        token: MasterToken,
+        (token, node_tokens): Caller<'_>,
         request: pb::RegisterApplicationMasterRequestProto,
     ) -> Answer<pb::RegisterApplicationMasterResponseProto> {
         let (actor, attempt) = (token.actor(), token.attempt);
+        // Whoever registers on a connection that has been used may be another client of that JVM.
+        *node_tokens.lock() = NodeTokens::default();
         if !request.placement_constraints.is_empty() {
             let constraints = constraints::registered(&request.placement_constraints);
             let constraints = constraints.map_err(exception::about_asks)?;
@@ -56,7 +64,7 @@ impl Door {
 
     pub(crate) async fn allocate(
         &self,
-        token: MasterToken,
+        (token, node_tokens): Caller<'_>,
         request: pb::AllocateRequestProto,
     ) -> Answer<pb::AllocateResponseProto> {
         let (actor, attempt) = (token.actor(), token.attempt);
@@ -67,6 +75,7 @@ impl Door {
         }
         let call = allocation(attempt, &request, self.site.files.auto_updates)
             .map_err(exception::about_asks)?;
+        node_tokens.lock().acknowledge(call.response_id);
         let reply = match self.service.allocate_by_edits(&actor, call).await {
             Ok(reply) => reply,
             // An AM's heartbeat thread may well outlive its call to finish.
@@ -88,15 +97,16 @@ impl Door {
         let updated = self.service.updated_nodes(&actor, &reply.node_updates).await;
         let updated = updated.map_err(exception::from_error)?;
         let master = self.service.master_allocated(&actor, attempt, &reply).await;
+        let master = master.map_err(exception::about_asks)?;
         Ok(pb::AllocateResponseProto {
             collector_info: self.collector_info(&actor, attempt).await?,
-            ..replies::allocated(&master.map_err(exception::about_asks)?, token, &reply, &updated)
+            ..replies::allocated(&master, token, &reply, &updated, &mut node_tokens.lock())
         })
     }
 
     pub(crate) async fn finish_master(
         &self,
-        token: MasterToken,
+        (token, _): Caller<'_>,
         request: pb::FinishApplicationMasterRequestProto,
     ) -> Answer<pb::FinishApplicationMasterResponseProto> {
         let status = decode::final_status(request.final_application_status());

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::asks::ANYWHERE;
 use super::constraints;
-use super::updates;
+use super::{NodeTokens, updates};
 use crate::encode;
 use crate::tokens::{self, MasterToken};
 
@@ -34,7 +34,12 @@ pub(super) fn registered(
         application_ac_ls: launch.application_ac_ls,
         containers_from_previous_attempts: reply.inherited.iter().map(inherited).collect(),
         queue: Some(reply.queue.path.to_string()),
-        nm_tokens_from_previous_attempts: node_tokens(master, attempt, &reply.inherited),
+        nm_tokens_from_previous_attempts: NodeTokens::default().for_reply(
+            master,
+            attempt,
+            0,
+            &reply.inherited,
+        ),
         scheduler_resource_types: counted,
         resource_types: encode::resource_types(&master.resource_types),
     }
@@ -46,6 +51,7 @@ pub(super) fn allocated(
     token: MasterToken,
     reply: &AllocateReply,
     updated: &[Option<NodeView>],
+    node_tokens: &mut NodeTokens,
 ) -> pb::AllocateResponseProto {
     let node_updates = reply.node_updates.iter().zip(updated);
     let fresh = |grant| container(master, grant, 0, pb::ContainerTypeProto::Task);
@@ -62,7 +68,7 @@ pub(super) fn allocated(
             .collect(),
         num_cluster_nodes: encode::int(reply.outlook.node_count),
         preempt: preemption(master, &reply.preemption_warnings),
-        nm_tokens: node_tokens(master, token.attempt, reply.grants()),
+        nm_tokens: node_tokens.for_reply(master, token.attempt, reply.response_id, reply.grants()),
         am_rm_token: token.renewed(&master.master_key),
         rejected_scheduling_requests: (reply.rejected.iter())
             .map(|it| constraints::rejected(&master.resource_types, it))
@@ -91,20 +97,6 @@ pub(super) fn container(
         allocation_tags: master.tags_of(grant).map(ToString::to_string).collect(),
         ..Default::default()
     }
-}
-
-/// Stock sends a node's token only once. Sending it with every grant leaves nothing to remember.
-fn node_tokens<'a>(
-    master: &MasterView,
-    attempt: AttemptId,
-    grants: impl IntoIterator<Item = &'a Grant>,
-) -> Vec<pb::NmTokenProto> {
-    let nodes = BTreeMap::from_iter(grants.into_iter().map(|it| (&it.node, master.address_of(it))));
-    let token = |node| pb::NmTokenProto {
-        node_id: Some(encode::node_id(node)),
-        token: Some(tokens::node_token(master, attempt, node)),
-    };
-    nodes.into_values().map(token).collect()
 }
 
 fn updated_node(update: &NodeUpdate, node: Option<&NodeView>, now_ms: u64) -> pb::NodeReportProto {

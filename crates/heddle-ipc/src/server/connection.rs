@@ -175,7 +175,7 @@ impl<H: Handler> Calls<H> {
         // One budget bounds both bytes and calls, since a small call pays for a full share.
         let room = Arc::new(Semaphore::new(frame_bytes as usize));
         let least_cost = frame_bytes / calls_per_connection;
-        let mut running = JoinSet::new();
+        let (mut running, session) = (JoinSet::new(), Arc::default());
         // A stream keeps its place in a frame when the loop turns to something else.
         let mut frames = pin!(stream::unfold(reader, |mut reader| async {
             Some((self.share.receive(&mut reader, &self.limits).await, reader))
@@ -206,9 +206,10 @@ impl<H: Handler> Calls<H> {
                     let permit = permit.expect("the semaphore is never closed");
                     let (handler, replies) = (self.handler.clone(), self.replies.clone());
                     let (activity, share) = (self.activity.clone(), self.share.clone());
+                    let session = Arc::clone(&session);
                     running.spawn(async move {
                         drop(waiting);
-                        let result = measured(&*handler, &activity, call, arrived).await;
+                        let result = measured(&*handler, &*session, &activity, call, arrived).await;
                         drop(request_room);
                         let (result, reply_room) = share.admit_reply(result);
                         let reply = reply::to_call(header, result);
@@ -236,15 +237,16 @@ impl<H: Handler> Calls<H> {
     }
 }
 
-async fn measured(
-    handler: &impl Handler,
+async fn measured<H: Handler>(
+    handler: &H,
+    session: &H::Session,
     activity: &Arc<Activity>,
     call: Call,
     arrived: Instant,
 ) -> Result<Bytes, Exception> {
     let _running = activity.hold(|it| &mut it.running_calls);
     let (method, began) = (call.method.clone(), Instant::now());
-    let result = handler.call(call).await;
+    let result = handler.call(call, session).await;
     activity.count_call(method, &result, began - arrived, began.elapsed());
     result
 }

@@ -74,6 +74,9 @@ pub struct Call {
 
 /// What a port serves. Its futures are dropped if their connection ends first.
 pub trait Handler: Send + Sync + 'static {
+    /// What the handler remembers of one connection. Its calls may run at the same time.
+    type Session: Default + Send + Sync;
+
     fn auth(&self) -> Auth;
 
     /// The levels of protection that SASL offers. A client must take one of them.
@@ -101,7 +104,11 @@ pub trait Handler: Send + Sync + 'static {
     }
 
     /// Answers a call with its encoded reply message.
-    fn call(&self, call: Call) -> impl Future<Output = Result<Bytes, Exception>> + Send;
+    fn call(
+        &self,
+        call: Call,
+        session: &Self::Session,
+    ) -> impl Future<Output = Result<Bytes, Exception>> + Send;
 
     /// Where the port's work is counted. The default is a meter that nobody reads.
     fn activity(&self) -> Arc<Activity> {

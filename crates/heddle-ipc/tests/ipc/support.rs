@@ -25,6 +25,8 @@ pub(crate) struct Service {
 }
 
 impl Handler for Service {
+    type Session = ();
+
     fn auth(&self) -> Auth {
         self.auth.clone()
     }
@@ -40,7 +42,7 @@ impl Handler for Service {
         }
     }
 
-    async fn call(&self, call: Call) -> Result<Bytes, Exception> {
+    async fn call(&self, call: Call, (): &()) -> Result<Bytes, Exception> {
         self.calls.fetch_add(1, Ordering::Relaxed);
         match call.method.as_str() {
             "echo" => Ok(call.body),
