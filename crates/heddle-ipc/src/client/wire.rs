@@ -27,7 +27,7 @@ impl Writer {
     pub(super) async fn write(&mut self, frame: &[u8]) -> io::Result<()> {
         let Some(layer) = &mut self.layer else { return self.socket.write_all(frame).await };
         for piece in frame.chunks(PIECE_BYTES) {
-            let wrapped = Sasl::new(SaslState::Wrap).with(layer.wrap(piece)?);
+            let wrapped = Sasl::new(SaslState::Wrap).with(layer.wrap(piece).await?);
             self.socket.write_all(&wrapped.into_request()).await?;
         }
         Ok(())

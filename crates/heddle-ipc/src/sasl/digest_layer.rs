@@ -4,7 +4,7 @@ use hmac::{Hmac, Mac};
 use md5::{Digest, Md5};
 
 use super::triple_des::{BLOCK_BYTES, TripleDesCbc};
-use super::{Half, Layer, Protection};
+use super::{Half, Layer, Protection, lanes};
 
 const MAC_BYTES: usize = 10;
 const MESSAGE_TYPE: [u8; 2] = [0, 1];
@@ -59,7 +59,7 @@ impl Direction {
         (mac, [&MESSAGE_TYPE[..], &number].concat())
     }
 
-    pub(crate) fn wrap(&mut self, message: &[u8]) -> Vec<u8> {
+    pub(crate) async fn wrap(&mut self, message: &[u8]) -> Vec<u8> {
         let (mac, trailer) = self.next(message);
         let mut out = Vec::with_capacity(message.len() + BLOCK_BYTES + MAC_BYTES + TRAILER_BYTES);
         out.extend_from_slice(message);
@@ -69,7 +69,7 @@ impl Direction {
         }
         out.extend_from_slice(&mac.finalize().into_bytes()[..MAC_BYTES]);
         if let Some(cipher) = &mut self.cipher {
-            cipher.encrypt(out.as_chunks_mut().0);
+            out = lanes::encrypt(cipher, out).await;
         }
         out.extend(trailer);
         out
@@ -101,20 +101,27 @@ impl Direction {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     fn pair(level: Protection) -> (Half, Half) {
-        let [client, server] = [Side::Client, Side::Server].map(|it| layer(&[7; 16], level, it));
+        pair_with(7, level)
+    }
+
+    fn pair_with(secret: u8, level: Protection) -> (Half, Half) {
+        let [client, server] =
+            [Side::Client, Side::Server].map(|it| layer(&[secret; 16], level, it));
         (client.unwrap().outgoing, server.unwrap().incoming)
     }
 
-    #[test]
-    fn messages_of_every_length_arrive_and_only_privacy_hides_them() {
+    #[tokio::test]
+    async fn messages_of_every_length_arrive_and_only_privacy_hides_them() {
         for level in [Protection::Integrity, Protection::Privacy] {
             let (mut sender, mut receiver) = pair(level);
             for length in 0..40 {
                 let message = vec![b'x'; length];
-                let wrapped = sender.wrap(&message).unwrap();
+                let wrapped = sender.wrap(&message).await.unwrap();
                 assert_eq!(receiver.unwrap(&wrapped).unwrap(), message);
                 let is_shown = wrapped.windows(8).any(|it| it == b"xxxxxxxx");
                 assert_eq!(is_shown, level == Protection::Integrity && length >= 8);
@@ -122,11 +129,28 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_changed_repeated_skipped_or_reflected_message_is_refused() {
+    #[tokio::test(flavor = "multi_thread")]
+    async fn long_messages_of_many_connections_arrive_though_others_give_up_meanwhile() {
+        let connection = |number: u8| async move {
+            let (mut sender, mut receiver) = pair_with(number, Protection::Privacy);
+            for length in [3_000, 10, 2_100 + 97 * usize::from(number)] {
+                let message = vec![number; length];
+                assert!(pair(Protection::Privacy).0.wrap(&[0; 3_000]).now_or_never().is_none());
+                assert_eq!(
+                    receiver.unwrap(&sender.wrap(&message).await.unwrap()).unwrap(),
+                    message
+                );
+            }
+        };
+        tokio::task::JoinSet::from_iter((0..20).map(connection)).join_all().await;
+    }
+
+    #[tokio::test]
+    async fn a_changed_repeated_skipped_or_reflected_message_is_refused() {
         for level in [Protection::Integrity, Protection::Privacy] {
             let mut sender = pair(level).0;
-            let [first, second] = [(); 2].map(|()| sender.wrap(b"kill nothing").unwrap());
+            let first = sender.wrap(b"kill nothing").await.unwrap();
+            let second = sender.wrap(b"kill nothing").await.unwrap();
             for at in 0..first.len() {
                 let mut changed = first.to_vec();
                 changed[at] ^= 1;

@@ -4,6 +4,7 @@
 pub(crate) mod digest;
 pub(crate) mod digest_layer;
 pub(crate) mod gssapi;
+mod lanes;
 mod triple_des;
 
 use std::io;
@@ -77,9 +78,9 @@ pub(crate) enum Half {
 }
 
 impl Half {
-    pub(crate) fn wrap(&mut self, message: &[u8]) -> io::Result<Bytes> {
+    pub(crate) async fn wrap(&mut self, message: &[u8]) -> io::Result<Bytes> {
         Ok(match self {
-            Self::Digest(direction) => direction.wrap(message).into(),
+            Self::Digest(direction) => direction.wrap(message).await.into(),
             Self::Kerberos { context, is_private } => {
                 context.lock().wrap(message, *is_private).map_err(io::Error::other)?.into()
             }

@@ -4,6 +4,8 @@
 //! 10 MB/s. This joins each S-box with the permutation that follows it, as Java does. A test holds it
 //! to that crate. The tables are those of FIPS 46-3, which counts bits from 1, on the left.
 
+use std::array::from_fn;
+
 pub(super) const BLOCK_BYTES: usize = 8;
 
 #[rustfmt::skip]
@@ -50,14 +52,20 @@ const fn permute(value: u64, width: u8, table: &[u8]) -> u64 {
     picked
 }
 
-/// What each box's six bits of input contribute to a round's output.
-static JOINED: [[u32; 64]; 8] = {
-    let (mut joined, mut at) = ([[0; 64]; 8], 0);
-    while at < 8 * 64 {
-        let (number, input) = (at / 64, at % 64);
+/// How far to the left a half stays rotated through the rounds, which puts the even boxes' input at the
+/// bottom of its bytes.
+const TURN: u32 = 5;
+
+/// What each box's six bits of input contribute to a round's output. The table repeats for the rest of
+/// the byte, which saves masking that.
+static JOINED: [[u32; 256]; 8] = {
+    let (mut joined, mut at) = ([[0; 256]; 8], 0);
+    while at < 8 * 256 {
+        let (number, input) = (at / 256, at % 256);
         let (row, column) = (input >> 4 & 2 | input & 1, input >> 1 & 15);
         let digit = BOXES[number][row] >> (60 - 4 * column) & 15;
-        joined[number][input] = permute(digit << (28 - 4 * number), 32, &AFTER_BOXES) as u32;
+        let output = permute(digit << (28 - 4 * number), 32, &AFTER_BOXES) as u32;
+        joined[number][input] = output.rotate_left(TURN);
         at += 1;
     }
     joined
@@ -86,7 +94,9 @@ fn by_digits(table: &[[u64; 16]; 16], block: u64) -> u64 {
 
 /// A round's key: six bits for each even box, and for each odd one, in the byte that meets that box.
 type RoundKey = [u32; 2];
-/// The box whose input is in each byte, from the lowest, of a half that is rotated left by five.
+/// For each round of each pass, the keys of `N` blocks.
+type Keys<const N: usize> = [[[RoundKey; N]; 16]; 3];
+/// The box whose input is in each byte, from the lowest, of a half.
 const EVEN_BOXES: [usize; 4] = [0, 6, 4, 2];
 
 fn schedule(key: u64) -> [RoundKey; 16] {
@@ -103,8 +113,8 @@ fn schedule(key: u64) -> [RoundKey; 16] {
 #[inline(always)]
 fn mix(half: u32, key: RoundKey) -> u32 {
     let boxes = |odd: usize| {
-        let input = half.rotate_left(5 + 4 * odd as u32) ^ key[odd];
-        let of = |byte: usize| JOINED[EVEN_BOXES[byte] + odd][(input >> (8 * byte) & 63) as usize];
+        let input = half.rotate_left(4 * odd as u32) ^ key[odd];
+        let of = |byte: usize| JOINED[EVEN_BOXES[byte] + odd][(input >> (8 * byte) & 255) as usize];
         // No two boxes share a bit, and mixing the operators keeps the compiler from making one
         // long chain of these.
         (of(0) | of(1)) + (of(2) | of(3))
@@ -115,23 +125,73 @@ fn mix(half: u32, key: RoundKey) -> u32 {
 /// All 48 rounds, on blocks that have had the initial permutation. Each round waits for the last, so
 /// a processor does several blocks in little more time than one.
 #[inline(always)]
-fn rounds<const N: usize>(blocks: [u64; N], keys: &[[RoundKey; 16]; 3]) -> [u64; N] {
-    let mut halves = blocks.map(|block| ((block >> 32) as u32, block as u32));
+fn rounds<const N: usize>(blocks: [u64; N], keys: &Keys<N>) -> [u64; N] {
+    let mut halves =
+        blocks.map(|block| [(block >> 32) as u32, block as u32].map(|it| it.rotate_left(TURN)));
     for pass in keys {
         for [first, second] in pass.as_chunks().0 {
-            halves.iter_mut().for_each(|(left, right)| *left ^= mix(*right, *first));
-            halves.iter_mut().for_each(|(left, right)| *right ^= mix(*left, *second));
+            halves
+                .iter_mut()
+                .zip(first)
+                .for_each(|([left, right], key)| *left ^= mix(*right, *key));
+            halves
+                .iter_mut()
+                .zip(second)
+                .for_each(|([left, right], key)| *right ^= mix(*left, *key));
         }
-        halves = halves.map(|(left, right)| (right, left));
+        halves = halves.map(|[left, right]| [right, left]);
     }
-    halves.map(|(left, right)| u64::from(left) << 32 | u64::from(right))
+    let halves = halves.map(|both| both.map(|it| u64::from(it.rotate_right(TURN))));
+    halves.map(|[left, right]| left << 32 | right)
+}
+
+fn side_by_side<const N: usize>(keys: [[[RoundKey; 16]; 3]; N]) -> Keys<N> {
+    from_fn(|pass| from_fn(|round| from_fn(|block| keys[block][pass][round])))
 }
 
 /// One direction of a connection, whose chain runs on from message to message.
+#[derive(Clone)]
 pub(super) struct TripleDesCbc {
     keys: [[RoundKey; 16]; 2],
     /// The last block of cipher text, after the initial permutation.
     chain: u64,
+}
+
+/// A cipher, and what it has yet to encrypt.
+pub(super) type Stream<'a> = (&'a mut TripleDesCbc, &'a mut [[u8; BLOCK_BYTES]]);
+
+/// A chain can only be encrypted a block at a time, so this takes those of several connections.
+pub(super) fn encrypt(mut streams: Vec<Stream>) {
+    loop {
+        streams.retain(|(_, blocks)| !blocks.is_empty());
+        streams.sort_unstable_by_key(|(_, blocks)| blocks.len());
+        match &mut streams[..] {
+            [] => return,
+            [a] => encrypt_together([a]),
+            [a, b] => encrypt_together([a, b]),
+            [.., a, b, c] => encrypt_together([a, b, c]),
+        }
+    }
+}
+
+/// Takes each stream as far as the shortest goes.
+fn encrypt_together<const N: usize>(streams: [&mut Stream; N]) {
+    let count = streams.iter().map(|(_, blocks)| blocks.len()).min().unwrap_or(0);
+    let keys = side_by_side(streams.each_ref().map(|(cipher, _)| {
+        let [outer, inner] = cipher.keys;
+        [outer, reversed(inner), outer]
+    }));
+    let mut streams = streams.map(|(cipher, blocks)| {
+        let (taken, rest) = std::mem::take(blocks).split_at_mut(count);
+        *blocks = rest;
+        (&mut cipher.chain, taken)
+    });
+    for at in 0..count {
+        let entered = streams.each_ref().map(|(chain, blocks)| enter(blocks[at]) ^ **chain);
+        for ((chain, blocks), mixed) in streams.iter_mut().zip(rounds(entered, &keys)) {
+            (**chain, blocks[at]) = (mixed, leave(mixed));
+        }
+    }
 }
 
 impl TripleDesCbc {
@@ -139,31 +199,27 @@ impl TripleDesCbc {
         Self { keys: keys.map(schedule), chain: by_digits(&OUTER[0], iv) }
     }
 
-    pub(super) fn encrypt(&mut self, blocks: &mut [[u8; BLOCK_BYTES]]) {
-        let [outer, inner] = self.keys;
-        let keys = [outer, reversed(inner), outer];
-        for block in blocks {
-            [self.chain] = rounds([enter(*block) ^ self.chain], &keys);
-            *block = leave(self.chain);
-        }
-    }
-
     pub(super) fn decrypt(&mut self, blocks: &mut [[u8; BLOCK_BYTES]]) {
         let [outer, inner] = self.keys;
         let keys = [reversed(outer), inner, reversed(outer)];
         let (groups, rest) = blocks.as_chunks_mut::<3>();
-        groups.iter_mut().for_each(|group| self.decrypt_together(group, &keys));
-        rest.iter_mut().for_each(|one| self.decrypt_together(std::array::from_mut(one), &keys));
+        self.decrypt_together(groups, keys);
+        self.decrypt_together(rest.as_chunks_mut::<1>().0, keys);
     }
 
     fn decrypt_together<const N: usize>(
         &mut self,
-        blocks: &mut [[u8; BLOCK_BYTES]; N],
-        keys: &[[RoundKey; 16]; 3],
+        groups: &mut [[[u8; BLOCK_BYTES]; N]],
+        keys: [[RoundKey; 16]; 3],
     ) {
-        let entered = blocks.map(enter);
-        for ((block, entered), mixed) in blocks.iter_mut().zip(entered).zip(rounds(entered, keys)) {
-            *block = leave(mixed ^ std::mem::replace(&mut self.chain, entered));
+        let keys = side_by_side([keys; N]);
+        for blocks in groups {
+            let entered = blocks.map(enter);
+            for ((block, entered), mixed) in
+                blocks.iter_mut().zip(entered).zip(rounds(entered, &keys))
+            {
+                *block = leave(mixed ^ std::mem::replace(&mut self.chain, entered));
+            }
         }
     }
 }
@@ -188,22 +244,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_agrees_with_the_des_crate_across_messages() {
+    fn it_agrees_with_the_des_crate_across_messages_and_connections() {
         let mut random = fastrand::Rng::with_seed(46);
-        for _ in 0..50 {
-            let (keys, iv) = ([random.u64(..), random.u64(..)], random.u64(..));
-            let (key, iv_bytes) = (keys.map(u64::to_be_bytes).concat(), iv.to_be_bytes());
-            let mut oracle =
-                cbc::Encryptor::<des::TdesEde2>::new_from_slices(&key, &iv_bytes).unwrap();
-            let [mut sender, mut receiver] = [(); 2].map(|()| TripleDesCbc::new(keys, iv));
-            for length in 0..8 {
-                let plain = Vec::from_iter((0..length).map(|_| random.u64(..).to_be_bytes()));
-                let (mut ours, mut theirs) = (plain.clone(), plain.clone());
-                sender.encrypt(&mut ours);
-                oracle.encrypt_blocks(Array::cast_slice_from_core_mut(&mut theirs));
-                assert_eq!(ours, theirs);
-                receiver.decrypt(&mut ours);
-                assert_eq!(ours, plain);
+        for connections in 1..=7 {
+            let mut ends = Vec::from_iter((0..connections).map(|_| {
+                let (keys, iv) = ([random.u64(..), random.u64(..)], random.u64(..));
+                let (key, iv_bytes) = (keys.map(u64::to_be_bytes).concat(), iv.to_be_bytes());
+                let oracle = cbc::Encryptor::<des::TdesEde2>::new_from_slices(&key, &iv_bytes);
+                (TripleDesCbc::new(keys, iv), TripleDesCbc::new(keys, iv), oracle.unwrap())
+            }));
+            for _ in 0..10 {
+                let message = |_| {
+                    Vec::from_iter((0..random.usize(..9)).map(|_| random.u64(..).to_be_bytes()))
+                };
+                let plain = Vec::from_iter((0..connections).map(message));
+                let mut sent = plain.clone();
+                let streams = ends.iter_mut().zip(&mut sent);
+                encrypt(streams.map(|((sender, ..), it)| (sender, &mut it[..])).collect());
+                for ((_, receiver, oracle), (mut sent, plain)) in
+                    ends.iter_mut().zip(sent.into_iter().zip(plain))
+                {
+                    let mut theirs = plain.clone();
+                    oracle.encrypt_blocks(Array::cast_slice_from_core_mut(&mut theirs));
+                    assert_eq!(sent, theirs);
+                    receiver.decrypt(&mut sent);
+                    assert_eq!(sent, plain);
+                }
             }
         }
     }

@@ -26,7 +26,7 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     pub(super) async fn write(&mut self, frame: &[u8]) -> io::Result<()> {
         let Some(layer) = &mut self.layer else { return self.socket.write_all(frame).await };
         for piece in frame.chunks(PIECE_BYTES) {
-            let wrapped = Sasl::new(SaslState::Wrap).with(layer.wrap(piece)?);
+            let wrapped = Sasl::new(SaslState::Wrap).with(layer.wrap(piece).await?);
             self.socket.write_all(&reply::sasl(&wrapped)).await?;
             if piece.len() == PIECE_BYTES {
                 tokio::task::yield_now().await;
