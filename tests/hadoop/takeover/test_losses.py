@@ -97,6 +97,8 @@ def test_the_leader_is_killed_during_the_import(move):
     move.await_adoption(running)
     accepted = move.rest.get("apps?states=ACCEPTED")["apps"]["app"]
     assert sorted(it["id"] for it in accepted) == sorted(waiting)
+    audited = [it["what"] for it in heddle.command("audit")["records"]]
+    assert [audited.count(it) for it in [f"added labels {LABEL}", "took over from stock"]] == [1, 1]
     puppet.start_task()
     puppet.finish()
 

@@ -13,6 +13,7 @@ use heddle_core::request::Request;
 use heddle_core::yarn::{Stage, SuccessionCommand};
 use heddle_rm::{Actor, Error, Service};
 use heddle_store::Location;
+use sha1::{Digest, Sha1};
 use tokio::time::sleep;
 
 use super::{Inheritance, TakeoverError};
@@ -63,11 +64,11 @@ pub async fn take_over(
     notices.iter().for_each(|notice| tracing::warn!("{notice}"));
     tracing::info!(live = moving.len(), finished, "importing");
     for request in groundwork {
-        commit(service, request).await?;
+        commit_once(service, request).await?;
     }
-    let apps = stream::iter(apps).map(|request| commit(service, request));
+    let apps = stream::iter(apps).map(|request| commit(service, request, ""));
     apps.buffer_unordered(APPS_AT_ONCE).try_collect::<()>().await?;
-    commit(service, Request::Succession(Needs, SuccessionCommand::Open { wait_ms })).await?;
+    commit_once(service, Request::Succession(Needs, SuccessionCommand::Open { wait_ms })).await?;
     tracing::info!(live = moving.len(), finished, "took over");
     Ok(())
 }
@@ -81,10 +82,16 @@ async fn stage(service: &Service) -> Stage {
     }
 }
 
+/// Every importer gives the same request the same id, so that the audit trail has it once.
+async fn commit_once(service: &Service, request: Request) -> Result<(), TakeoverError> {
+    let id = format!("{:x}", Sha1::digest(format!("{request:?}")));
+    commit(service, request, &id).await
+}
+
 /// Has a request take effect, unless another replica ends the import first.
-async fn commit(service: &Service, request: Request) -> Result<(), TakeoverError> {
+async fn commit(service: &Service, request: Request, id: &str) -> Result<(), TakeoverError> {
     while service.stage() == Stage::Importing {
-        match service.write(&Actor::REPLICA, request.clone(), "").await {
+        match service.write(&Actor::REPLICA, request.clone(), id).await {
             Ok(_) => break,
             Err(Error::Refused(why)) if stage(service).await == Stage::Importing => {
                 return Err(why.into());

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use heddle_core::command::{Command, Proposal};
+use heddle_core::command::{Command, Proposal, RequestId};
 use heddle_core::format::{self, NEWEST_LEVEL};
 use heddle_core::request::Request;
 use heddle_core::{Refusal, State};
@@ -42,6 +42,11 @@ impl From<Command> for Change {
 }
 
 impl Change {
+    /// The id by which a repeat of an audited change is known.
+    fn audited_id(&self) -> Option<&RequestId> {
+        self.note.as_ref().and(self.proposal.request_id.as_ref())
+    }
+
     /// The most that the change takes of an entry, provided that an entry can hold it.
     pub(super) fn checked_size(&self) -> Result<usize, Refusal> {
         match format::encoded_len(NEWEST_LEVEL, &(&self.proposal, &self.note)).unwrap_or(usize::MAX)
@@ -58,6 +63,14 @@ pub(super) struct Queued<C> {
     pub bytes: usize,
     pub change: Change,
     pub call: PendingCall<C>,
+}
+
+impl<C> Queued<C> {
+    /// A repeat waits for the next entry, since the audit trail would record both copies in this one.
+    fn repeats(&self, batch: &[Self]) -> bool {
+        let id = self.change.audited_id();
+        id.is_some() && batch.iter().any(|earlier| earlier.change.audited_id() == id)
+    }
 }
 
 /// Each proposal has a caller who waits for it, which bounds the queues.
@@ -99,7 +112,8 @@ impl<C: Caller> Leader<C> {
         let (mut batch, mut room) =
             (Vec::new(), PROPOSAL_BYTES - last.as_ref().map_or(0, |it| it.bytes));
         while batch.len() < PROPOSALS_PER_ENTRY
-            && let Some(queued) = self.batcher.ordinary.pop_front_if(|queued| queued.bytes <= room)
+            && let Some(queued) =
+                self.batcher.ordinary.pop_front_if(|it| it.bytes <= room && !it.repeats(&batch))
         {
             room -= queued.bytes;
             batch.extend(self.recheck(queued, applied));
@@ -115,6 +129,9 @@ impl<C: Caller> Leader<C> {
         // A caller that has given up will ask again.
         if queued.call.caller.has_given_up() {
             return None;
+        }
+        if queued.change.audited_id().is_some_and(|id| state.outcome_of(id).is_some()) {
+            queued.call.note = None;
         }
         if queued.change.proposal.epoch.is_some_and(|epoch| epoch != state.epoch()) {
             let Some(change) = refreshed(queued.change, &queued.call, state) else {

@@ -39,7 +39,7 @@ pub(crate) struct PendingCall<C> {
     /// Whether the state is known to have been current at some moment since the call arrived.
     is_confirmed: bool,
     /// The note of the call's proposal, which is logged once that is committed.
-    note: Option<Box<Note>>,
+    pub(super) note: Option<Box<Note>>,
     /// The validator's report on a configuration that is being committed.
     pub(super) report: Option<Box<ConfigReport>>,
 }

@@ -324,6 +324,24 @@ fn a_refusal_and_an_idle_heartbeat_wait_for_a_quorum_but_not_for_the_log() {
 }
 
 #[test]
+fn a_change_and_its_repeat_that_wait_together_are_audited_once() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    rig.write("first", add_label("a"));
+    for caller in ["original", "repeat"] {
+        let request_id = Some(RequestId::unscoped("1"));
+        rig.call(
+            caller,
+            Call::Write { request: add_label("b"), request_id, by: Some("ann".into()) },
+            0,
+        );
+    }
+    rig.commit_all();
+    assert!(matches!(rig.answers[..], [_, ("original", Ok(_)), ("repeat", Ok(_))]));
+    let audited = rig.applied.trail.latest(10).into_iter().filter(|it| it.note.by == "ann");
+    assert_eq!(Vec::from_iter(audited.map(|it| it.note.what)), ["added labels b"]);
+}
+
+#[test]
 fn a_repeated_request_is_answered_from_memory_unless_it_is_anothers() {
     let mut rig = Rig::serving(NEWEST_LEVEL);
     let by = |user: &str| {
