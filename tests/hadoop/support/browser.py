@@ -1,5 +1,6 @@
 """A browser for the tests outside console/, and what the tests of the console's changes share."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -7,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,7 +19,11 @@ from .wait import PATIENCE_S
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-NEGOTIATING = ["--auth-server-allowlist=localhost", "--disable-auth-negotiate-cname-lookup"]
+# Chromium loads GSSAPI only in a profile that has been asked to negotiate before.
+NEGOTIATING = {
+    "auth": {"server_allowlist": "localhost", "disable_negotiate_cname_lookup": True},
+    "net": {"received_http_auth_negotiate_headers": True},
+}
 
 # Each try is one that would work if the page shared the console's origin.
 MEDDLER = """<!doctype html><title>An AM's page</title><script>
@@ -54,10 +60,11 @@ function post(action) {
 def browsing(login: Mapping[str, str] | None = None) -> Iterator[Page]:
     """With a `login`, it shows that ticket to localhost, which only a lasting profile does."""
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as profile:
+        Path(profile, "Local State").write_text(json.dumps(NEGOTIATING if login else {}))
         context = playwright.chromium.launch_persistent_context(
             profile,
             executable_path=shutil.which("chromium"),
-            args=QUIET + (NEGOTIATING if login else []),
+            args=QUIET,
             env={**os.environ, **(login or {})},
             ignore_https_errors=True,
         )
