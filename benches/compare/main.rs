@@ -35,6 +35,8 @@ enum Trial {
     Pauses,
     /// Linearizable reads on a follower
     Reads,
+    /// Every page of the console, with 10,000 nodes and 10,000 applications
+    Console,
     /// The scheduler alone, and its cost at scale
     Core,
 }
@@ -142,6 +144,7 @@ async fn main() {
             Trial::Takeover => trials::takeover(&args, &mut report).await,
             Trial::Pauses => trials::pauses(&args, &mut report).await,
             Trial::Reads => trials::reads(&args, &mut report).await,
+            Trial::Console => trials::console(&args, &mut report).await,
             Trial::Core => trials::core(args.bench, &mut report, &out.join("cost.svg")),
         }
         fs::write(&json, serde_json::to_string_pretty(&report).unwrap()).unwrap();

@@ -10,7 +10,7 @@ use super::link::Link;
 use super::{LOOK_EVERY, PATIENCE, Stage, resource};
 use crate::shape::{self, TASK_MB};
 
-const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+pub(super) const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
 const SCHEDULER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
 const NOT_REGISTERED: &str =
     "org.apache.hadoop.yarn.exceptions.ApplicationMasterNotRegisteredException";

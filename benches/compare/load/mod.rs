@@ -2,6 +2,7 @@
 //! system it is calling.
 
 mod application;
+mod backlog;
 mod ledger;
 mod link;
 mod master;

@@ -13,6 +13,7 @@ use super::{Addresses, Logins, Realm, Stock, address, layout, manager_id, scratc
 use crate::shape::{self, Properties, Shape};
 
 const REPLICAS: usize = 3;
+const HTTP_PORT: u16 = 4;
 const GRPC_PORT: u16 = 5;
 const PEER_PORT: u16 = 6;
 
@@ -96,6 +97,10 @@ impl Heddle {
     /// Hadoop's clients stay with the first replica that answers, whether or not it leads.
     pub(crate) fn addresses_from(&self, first: usize) -> Addresses {
         Addresses::of(&self.ports, &[0, 1, 2].map(|step| (first + step) % REPLICAS), &self.logins)
+    }
+
+    pub(crate) fn http_address(&self, replica: usize) -> String {
+        address(&self.ports, replica, HTTP_PORT)
     }
 
     pub(crate) fn client(&self) -> Client {

@@ -1,5 +1,6 @@
 //! The experiments. Each measures Heddle and what it is compared with, one after the other.
 
+mod console;
 mod core;
 mod failover;
 mod pauses;
@@ -10,6 +11,7 @@ mod takeover;
 
 use std::time::Duration;
 
+pub(crate) use self::console::console;
 pub(crate) use self::core::core;
 pub(crate) use self::failover::failover;
 pub(crate) use self::pauses::pauses;

@@ -1,0 +1,141 @@
+//! How long a follower takes to send each page of the console, while nodes and AMs go on calling.
+
+use std::time::{Duration, Instant};
+
+use heddle_client::Client;
+use heddle_client::proto::configure_request::Change;
+use heddle_client::proto::{
+    AddLabelsRequest, ApplicationState, ConfigureRequest, LabelDefinition, ListApplicationsRequest,
+    ListContainersRequest, Properties, PutRuleRequest, Rule,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{FILL_PATIENCE, percentile};
+use crate::Args;
+use crate::load::{Demand, Load, host};
+use crate::report::{Report, Target};
+use crate::shape::{QUEUE_PREFIX, Shape, leaf, properties};
+use crate::systems::Heddle;
+
+const APPLICATIONS: u32 = 10_000;
+const REQUESTS: usize = 15;
+const TARGET_MS: f64 = 100.0;
+/// The label of the applications that wait. No node has it.
+const EMPTY: &str = "EMPTY";
+
+/// Every page, and each list under its costliest filters. Capitals in braces stand for names.
+const PAGES: &[&str] = &[
+    "/cluster",
+    "/cluster/scheduler",
+    "/cluster/scheduler?partition=EMPTY",
+    "/cluster/scheduler/edit",
+    "/cluster/nodes",
+    "/cluster/nodes?q=running+127+default-rack&sort=-memory&page=50",
+    "/cluster/nodes/change?action=drain&node={NODE}",
+    "/cluster/nodes/change?action=relabel&matching=%3Fpartition%3DL1",
+    "/cluster/nodes/change?action=drain&matching=%3F",
+    "/cluster/labels",
+    "/cluster/labels/add",
+    "/cluster/labels/remove?name=L1",
+    "/cluster/labels/map",
+    "/cluster/labels/rule",
+    "/cluster/labels/rule/remove?name=spot",
+    "/cluster/leader",
+    "/cluster/visitor",
+    "/cluster/apps",
+    "/cluster/apps?q=nightly+report&queue=root&partition=EMPTY&tag=nightly&since=1d&sort=name",
+    "/cluster/app/{RUNNING}",
+    "/cluster/app/{RUNNING}/kill",
+    "/cluster/app/{RUNNING}/move",
+    "/cluster/app/{RUNNING}/priority",
+    "/cluster/app/{RUNNING}/logs/{CONTAINER}",
+    "/cluster/app/{WAITING}",
+    "/cluster/configuration",
+    "/cluster/configuration/1",
+    // These run the scheduler on a copy of the state.
+    "/cluster/advice",
+    "/cluster/app/{WAITING}/fix",
+    "/cluster/configuration/1/restore",
+];
+
+pub(crate) async fn console(args: &Args, report: &mut Report) {
+    let shape = args.shape(Shape::LARGE);
+    let (applications, requests) = if args.bench { (APPLICATIONS, REQUESTS) } else { (20, 1) };
+    let settings = properties([("yarn.scheduler.configuration.store.class", "memory")]);
+    let heddle = Heddle::start(&args.heddle, shape, settings).await;
+    let mut load = Load::start(shape, &heddle.addresses_from(heddle.leader().await)).await;
+    assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
+    load.set_demand(Demand::None);
+    load.until_nothing_is_awaited().await;
+    administer(&heddle.client()).await;
+    load.add_backlog(applications - shape.applications, EMPTY).await;
+
+    let (address, names) = (heddle.http_address(heddle.follower().await), names(&heddle).await);
+    let (_, listed) = get(&address, "/cluster/apps").await;
+    let count = if args.bench { "10,000 applications" } else { "20 applications" };
+    assert!(listed.contains(count), "the list does not have {count}");
+    let size = [
+        ("nodes", shape.nodes.into()),
+        ("applications", applications.into()),
+        ("containers", load.counts().running as f64),
+    ];
+    report.detail("The console's cluster", &size);
+
+    for page in PAGES {
+        let path =
+            names.iter().fold(page.to_string(), |path, (mark, name)| path.replace(mark, name));
+        let (mut times, mut bytes) = (Vec::new(), 0);
+        for _ in 0..requests {
+            let (time, response) = get(&address, &path).await;
+            times.push(time);
+            bytes = response.len();
+        }
+        let slowest = percentile(&mut times, 100);
+        report.detail(page, &[("slowest, ms", slowest), ("kB", (bytes / 1000) as f64)]);
+        let row = report.row(format!("`{page}`, median"), percentile(&mut times, 50), "ms");
+        row.target(Target::AtMost(TARGET_MS));
+    }
+}
+
+/// Gives the pages a label without nodes, a rule, and a version to go back from.
+async fn administer(client: &Client) {
+    let labels = vec![LabelDefinition { name: EMPTY.into(), non_exclusive: false }];
+    client.add_labels(AddLabelsRequest { labels, ..Default::default() }).await.unwrap();
+    let rule = Rule { name: "spot".into(), host_pattern: "spot-*".into(), ..Default::default() };
+    client.put_rule(PutRuleRequest { rule: Some(rule), ..Default::default() }).await.unwrap();
+    let key = format!("{QUEUE_PREFIX}{}.maximum-capacity", leaf(0));
+    let change = Some(Change::QueueKeys(Properties { values: [(key, "50".into())].into() }));
+    client.configure(ConfigureRequest { change, ..Default::default() }).await.unwrap();
+}
+
+/// What each mark in [`PAGES`] stands for.
+async fn names(heddle: &Heddle) -> [(&'static str, String); 4] {
+    let client = heddle.client();
+    let listed = async |state: ApplicationState| {
+        let request = ListApplicationsRequest { states: vec![state.into()], ..Default::default() };
+        client.list_applications(request).await.unwrap().applications.into_iter()
+    };
+    let running =
+        listed(ApplicationState::Running).await.max_by_key(|it| it.containers).unwrap().id;
+    let waiting = listed(ApplicationState::Accepted).await.next_back().unwrap().id;
+    let request = ListContainersRequest { application_id: running.clone(), ..Default::default() };
+    let container = client.list_containers(request).await.unwrap().containers.remove(0).id;
+    [
+        ("{NODE}", host(0)),
+        ("{RUNNING}", running),
+        ("{WAITING}", waiting),
+        ("{CONTAINER}", container),
+    ]
+}
+
+/// From connecting to the last byte. A page that is refused would be quick, and so does not count.
+async fn get(address: &str, path: &str) -> (Duration, String) {
+    let (began, mut response) = (Instant::now(), String::new());
+    let mut connection = TcpStream::connect(address).await.unwrap();
+    let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
+    connection.write_all(request.as_bytes()).await.unwrap();
+    connection.read_to_string(&mut response).await.unwrap();
+    assert!(response.starts_with("HTTP/1.0 200"), "{path}: {response}");
+    (began.elapsed(), response)
+}
