@@ -82,7 +82,8 @@ pub(crate) async fn run(
         "client_settings": client_settings,
     });
     context.show(json, sections.join("\n\n"))?;
-    ensure!(refused.is_empty(), "a replica would not start on {}", dir.display());
+    let unread = if store { ", so stock's store has not been read" } else { "" };
+    ensure!(refused.is_empty(), "a replica would not start on {}{unread}", dir.display());
     let staying = rehearsal.transpose()?.map_or(0, |it| it.inheritance.staying.len());
     ensure!(staying == 0, "{} would not move", text::count(staying, "application"));
     Ok(ExitCode::SUCCESS)
