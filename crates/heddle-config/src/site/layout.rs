@@ -26,6 +26,7 @@ pub(super) struct Layout {
     pub extra_ids: Vec<String>,
     pub bind_host: Option<String>,
     pub web_proxy: Option<String>,
+    pub am_pages_url: Option<String>,
     pub addresses: Vec<YarnAddresses>,
 }
 
@@ -60,7 +61,8 @@ impl Layout {
             .map(|address| address.to_string())
             .filter(|proxy| addresses.iter().all(|replica| replica.web != *proxy));
         let bind_host = keys.get(&manager("bind-host"), addresses::host);
-        Self { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses }
+        let am_pages_url = keys.get("heddle.am-pages.url", addresses::origin);
+        Self { cluster, ha_id, extra_ids, bind_host, web_proxy, am_pages_url, addresses }
     }
 }
 

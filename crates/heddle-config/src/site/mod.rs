@@ -97,7 +97,7 @@ impl HadoopSite {
 
     /// The site as far as it can be read. Its faults go to `keys`.
     fn read(folder: &Folder, keys: &keys::Keys) -> Self {
-        let Layout { cluster, ha_id, extra_ids, bind_host, web_proxy, addresses } =
+        let Layout { cluster, ha_id, extra_ids, bind_host, web_proxy, am_pages_url, addresses } =
             Layout::read(keys);
         Self {
             cluster,
@@ -105,7 +105,7 @@ impl HadoopSite {
             extra_ids,
             bind_host,
             web_proxy,
-            am_pages_url: keys.get("heddle.am-pages.url", addresses::origin),
+            am_pages_url,
             topology: topology::read(keys),
             names: NameRules::read(keys),
             admission: Admission::read(keys),
