@@ -88,7 +88,7 @@ impl Editor<'_> {
             }
             p .note {
                 "A capacity is a percentage of the parent's, such as " code { "30" } ", a weight, such as " code { "2w" }
-                ", or an amount, such as " code { "[memory=8Gi,vcores=4]" } ". An empty field sets nothing, and shows in grey what the queue has instead."
+                ", or an amount, such as " code { "[memory=8Gi,vcores=4]" } ". An empty field sets nothing, and shows in italics what the queue has instead."
                 @if !self.partition.is_default() { " Once any queue has a capacity for a label, only those that have one get any of it." }
             }
         }
