@@ -3,12 +3,15 @@
 import getpass
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from support.cluster import running_cluster
 from support.native import native_cluster
+from support.rest import Rest
 from support.site import RM
 from support.timeline import TS, timeline_server
 from support.wait import wait_until
@@ -173,9 +176,13 @@ def test_a_log_that_cannot_be_read_says_why(native, run, page):
     shutil.rmtree(native.root / "brief/logs" / failed["id"])
     assert page.goto(address).status == 404
     expect(main).to_contain_text("its logs have expired")
-    with agent.frozen():
-        assert page.goto(address).status == 502
-    expect(main).to_contain_text("did not answer")
+    # Only so many pages wait for an agent that is frozen, and the others are turned away.
+    url = urlsplit(address)
+    with agent.frozen(), ThreadPoolExecutor(24) as pool:
+        answers = list(pool.map(Rest(url.netloc).send, ["GET"] * 24, [url.path] * 24))
+    reasons = {502: "did not answer", 503: "overloaded"}
+    assert {it.status for it in answers} == reasons.keys()
+    assert all(reasons[it.status] in it.text for it in answers)
     agent.terminate()
     assert page.goto(address).status == 502
     for words in ["did not answer", "has left the cluster", "last words"]:
