@@ -3,13 +3,9 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
-from support.wait import PATIENCE_S
-
-expect.set_options(timeout=PATIENCE_S * 1000)
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+from support.browser import QUIET
 
 
 @pytest.fixture(scope="package")
