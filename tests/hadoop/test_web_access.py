@@ -9,6 +9,7 @@ import pytest
 
 from support.cli import Yarn
 from support.cluster import running_cluster
+from support.managers import UNDER_TEST, Stock
 from support.rest import BASE, XML, Rest
 from support.site import STOCK_QUEUES
 
@@ -142,6 +143,7 @@ def test_a_site_can_turn_away_the_nameless_and_all_submissions(tmp_path):
     closed = {
         "hadoop.http.authentication.simple.anonymous.allowed": False,
         "yarn.webapp.enable-rest-app-submissions": False,
+        "yarn.resourcemanager.webapp.ui-actions.enabled": False,
     }
     with running_cluster(tmp_path, settings=closed) as cluster:
         named = cluster.rest()
@@ -157,6 +159,13 @@ def test_a_site_can_turn_away_the_nameless_and_all_submissions(tmp_path):
         assert named.get("apps")["apps"] == {}
         # The queues come from their file here, so they cannot be changed any other way.
         assert named.send("PUT", f"{BASE}/scheduler-conf", {}).status == 400
+
+        if UNDER_TEST is not Stock:
+            form = {"Content-Type": "application/x-www-form-urlencoded"}
+            form["Origin"] = f"http://{named.address}"
+            refusal = named.send("POST", "/cluster/labels/add", b"name=x", form)
+            assert refusal.status == 403
+            assert "ui-actions.enabled is off" in refusal.text
 
 
 def test_without_an_authentication_filter_a_name_counts_for_nothing(tmp_path):

@@ -149,6 +149,11 @@ impl Sender {
     /// The actor of a change from one of the console's forms. Any site can point a name of its own at
     /// a replica, and so share an origin with it, but it gets no ticket or certificate that way.
     fn poster(&self, setup: &Setup) -> Result<Actor, Failure> {
+        if !setup.web().has_ui_actions {
+            let why =
+                "yarn.resourcemanager.webapp.ui-actions.enabled is off, so the console only reads";
+            return Err(Refusal::denied(why).into());
+        }
         let actor = self.author(setup)?;
         if self.vouched.is_none() && !self.peer.is_encrypted && !self.names_a_replica(setup) {
             let why = "without HTTPS or Kerberos, the console takes changes only at a replica's own address";

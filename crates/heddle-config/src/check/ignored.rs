@@ -117,8 +117,8 @@ const UNNEEDED: &[(&str, &[&str])] = &[
         "rm.monitor.capacity.preemption.intra-queue-preemption.conservative-drf",
         "rm.monitor.capacity.preemption.conservative-drf", "rm.monitor.capacity.preemption.select_based_on_reserved_containers",
     ]),
-    ("the console only reads, and a browser's writes are always refused", &[
-        "rm.webapp.rest-csrf.", "rm.webapp.ui-actions.", "rm.webapp.xfs-filter.", "yarn.webapp.filter-invalid-xml-chars",
+    ("the console's pages are Heddle's own, and no other page can frame them or change anything", &[
+        "rm.webapp.rest-csrf.", "rm.webapp.xfs-filter.", "yarn.webapp.filter-invalid-xml-chars",
         "yarn.webapp.ui1.",
     ]),
     ("clients and NodeManagers read it, so keep it", &[

@@ -34,6 +34,8 @@ enum Filter {
 pub struct WebSettings {
     /// Whether applications may be submitted through the REST API.
     pub takes_submissions: bool,
+    /// Whether the console may change anything.
+    pub has_ui_actions: bool,
     /// Whether a listing, at any door, leaves out the applications that its reader may not view.
     pub filters_lists: bool,
     /// Whether `user.name` names the caller.
@@ -61,6 +63,7 @@ impl Default for WebSettings {
     fn default() -> Self {
         Self {
             takes_submissions: true,
+            has_ui_actions: true,
             filters_lists: false,
             believes_names: true,
             takes_proxy_users: true,
@@ -80,6 +83,7 @@ pub(super) fn read(keys: &Keys) -> WebSettings {
     let older_filter_key = keys.reader.flag(&manager("display.per-user-apps"), false);
     WebSettings {
         takes_submissions: keys.reader.flag("yarn.webapp.enable-rest-app-submissions", true),
+        has_ui_actions: keys.reader.flag(&manager("webapp.ui-actions.enabled"), true),
         filters_lists: keys.reader.flag("yarn.webapp.filter-entity-list-by-user", older_filter_key),
         believes_names,
         takes_proxy_users,
