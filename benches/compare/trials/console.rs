@@ -20,6 +20,10 @@ use crate::systems::Heddle;
 
 const APPLICATIONS: u32 = 10_000;
 const REQUESTS: usize = 15;
+/// Fewer of a page that waits for trials, which take seconds.
+const TRIALS: usize = 3;
+/// Where such a page stops until they end.
+const TRYING: &str = "id=\"trying\"";
 const TARGET_MS: f64 = 100.0;
 /// The label of the applications that wait. No node has it.
 const EMPTY: &str = "EMPTY";
@@ -72,7 +76,7 @@ pub(crate) async fn console(args: &Args, report: &mut Report) {
     load.add_backlog(applications - shape.applications, EMPTY).await;
 
     let (address, names) = (heddle.http_address(heddle.follower().await), names(&heddle).await);
-    let (_, listed) = get(&address, "/cluster/apps").await;
+    let listed = get(&address, "/cluster/apps").await.text;
     let count = if args.bench { "10,000 applications" } else { "20 applications" };
     assert!(listed.contains(count), "the list does not have {count}");
     let size = [
@@ -85,11 +89,19 @@ pub(crate) async fn console(args: &Args, report: &mut Report) {
     for page in PAGES {
         let path =
             names.iter().fold(page.to_string(), |path, (mark, name)| path.replace(mark, name));
-        let (mut times, mut bytes) = (Vec::new(), 0);
-        for _ in 0..requests {
-            let (time, response) = get(&address, &path).await;
-            times.push(time);
-            bytes = response.len();
+        let (mut times, mut trials, mut bytes) = (Vec::new(), Vec::new(), 0);
+        while times.len() < requests && trials.len() < TRIALS {
+            let Fetched { opened, ended, text } = get(&address, &path).await;
+            times.push(opened.unwrap_or(ended));
+            trials.extend(opened.map(|_| ended));
+            bytes = text.len();
+        }
+        if !trials.is_empty() {
+            report.row(
+                format!("`{page}`, until its trials end"),
+                percentile(&mut trials, 50),
+                "ms",
+            );
         }
         let slowest = percentile(&mut times, 100);
         report.detail(page, &[("slowest, ms", slowest), ("kB", (bytes / 1000) as f64)]);
@@ -129,13 +141,26 @@ async fn names(heddle: &Heddle) -> [(&'static str, String); 4] {
     ]
 }
 
-/// From connecting to the last byte. A page that is refused would be quick, and so does not count.
-async fn get(address: &str, path: &str) -> (Duration, String) {
-    let (began, mut response) = (Instant::now(), String::new());
+/// The times count from connecting.
+struct Fetched {
+    /// When all that comes before a page's trials had arrived, if it has any.
+    opened: Option<Duration>,
+    ended: Duration,
+    text: String,
+}
+
+/// A page that is refused would be quick, and so does not count.
+async fn get(address: &str, path: &str) -> Fetched {
+    let (began, mut response, mut opened) = (Instant::now(), Vec::new(), None);
     let mut connection = TcpStream::connect(address).await.unwrap();
     let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
     connection.write_all(request.as_bytes()).await.unwrap();
-    connection.read_to_string(&mut response).await.unwrap();
-    assert!(response.starts_with("HTTP/1.0 200"), "{path}: {response}");
-    (began.elapsed(), response)
+    while connection.read_buf(&mut response).await.unwrap() > 0 {
+        if opened.is_none() && String::from_utf8_lossy(&response).contains(TRYING) {
+            opened = Some(began.elapsed());
+        }
+    }
+    let (ended, text) = (began.elapsed(), String::from_utf8(response).unwrap());
+    assert!(text.starts_with("HTTP/1.0 200") && !text.contains("refused\""), "{path}: {text}");
+    Fetched { opened, ended, text }
 }

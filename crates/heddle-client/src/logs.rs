@@ -47,7 +47,12 @@ impl Agents {
                 part.offset = part.offset.max(chunk.offset);
             }
             part.data.extend(chunk.data);
-            // The log may have grown, and an agent of an earlier release gives no size.
+            // An agent of an earlier release gives no size, and sends a log's start for its end.
+            if chunk.log_bytes == 0 && part.data.len() >= limit {
+                let why = "it has to be upgraded before it can send a part of a long log";
+                return Err(Error::Refused(Status::unimplemented(why)));
+            }
+            // The log may have grown since it was measured.
             part.log_bytes = chunk.log_bytes.max(part.end());
         }
         part.data.truncate(limit);

@@ -1,6 +1,6 @@
 //! A change to some queues, as stock's `scheduler-conf` takes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use heddle_core::Refusal;
 use heddle_core::bounds::quote;
@@ -40,13 +40,17 @@ impl QueueEdit {
 
     /// Edits the properties, and leaves it to the validator to judge the result.
     pub fn apply(&self, source: &mut Source) -> Result<(), Refusal> {
-        for path in &self.remove {
-            let (parent, name) = split(path)?;
+        for (parent, names) in by_parent(&self.remove)? {
             let mut siblings = children(source, parent);
-            let position = siblings.iter().position(|it| it == name);
-            let unknown = || Refusal::invalid(format!("there is no queue {}", quote(path)));
-            siblings.remove(position.ok_or_else(unknown)?);
+            let mut staying = BTreeSet::from_iter(siblings.clone());
+            if let Some(name) = names.iter().find(|name| !staying.remove(**name)) {
+                let path = format!("{parent}.{name}");
+                return Err(Refusal::invalid(format!("there is no queue {}", quote(&path))));
+            }
+            siblings.retain(|name| staying.contains(name));
             set_children(source, parent, &siblings);
+        }
+        for path in &self.remove {
             let below = key(path, "");
             for properties in [&mut source.queues, &mut source.settings] {
                 let own = properties.range(below.clone()..).map(|(key, _)| key);
@@ -57,14 +61,22 @@ impl QueueEdit {
             source.file_warnings.retain(|warning| !warning.key.starts_with(&below));
         }
         for (path, keys) in &self.add {
-            let (parent, name) = split(path)?;
-            let mut siblings = children(source, parent);
-            if siblings.iter().any(|it| it == name) {
-                return Err(Refusal::conflict(format!("queue {} already exists", quote(path))));
-            }
-            siblings.push(name.into());
-            set_children(source, parent, &siblings);
             keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
+        }
+        let added = BTreeSet::from_iter(self.add.iter().map(|(path, _)| path.as_str()));
+        for (parent, names) in by_parent(self.add.iter().map(|(path, _)| path))? {
+            let mut siblings = children(source, parent);
+            let mut taken = BTreeSet::from_iter(siblings.clone());
+            if let Some(name) = names.iter().find(|name| !taken.insert(name.to_string())) {
+                let path = format!("{parent}.{name}");
+                return Err(Refusal::conflict(format!("queue {} already exists", quote(&path))));
+            }
+            siblings.extend(names.into_iter().map(String::from));
+            match added.contains(parent) {
+                // A new queue was never a leaf, so all the keys that it came with are a parent's.
+                true => set(source, key(parent, "queues"), &siblings.join(",")),
+                false => set_children(source, parent, &siblings),
+            }
         }
         for (path, keys) in &self.update {
             keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
@@ -103,6 +115,18 @@ fn key(path: &str, name: &str) -> String {
     format!("{PREFIX}{path}.{name}")
 }
 
+/// The queues' names under each parent, whose list then has to be rewritten only once.
+fn by_parent<'a>(
+    paths: impl IntoIterator<Item = &'a String>,
+) -> Result<BTreeMap<&'a str, Vec<&'a str>>, Refusal> {
+    let mut families = BTreeMap::<_, Vec<_>>::new();
+    for path in paths {
+        let (parent, name) = split(path)?;
+        families.entry(parent).or_default().push(name);
+    }
+    Ok(families)
+}
+
 fn split(path: &str) -> Result<(&str, &str), Refusal> {
     let parts = path.rsplit_once('.').filter(|(_, name)| !name.is_empty() && !name.contains(','));
     parts.filter(|_| path.starts_with("root.")).ok_or_else(|| {
@@ -136,5 +160,45 @@ fn set(source: &mut Source, key: String, value: &str) {
         source.settings.insert(key, value.into());
     } else {
         source.queues.insert(key, value.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edited(before: &[(&str, &str)], edit: QueueEdit) -> Result<Vec<String>, Refusal> {
+        let queues = before.iter().map(|(name, it)| (format!("{PREFIX}{name}"), it.to_string()));
+        let mut source = Source::new(Properties::new(), queues.collect());
+        edit.apply(&mut source)?;
+        Ok(source.queues.iter().map(|(key, it)| format!("{}={it}", &key[PREFIX.len()..])).collect())
+    }
+
+    #[test]
+    fn a_new_parent_keeps_the_policy_that_it_came_with_and_an_old_leaf_loses_its_own() {
+        let policy = [("ordering-policy".into(), "priority-utilization".into())].into();
+        let mut add = vec![("root.b".to_owned(), policy)];
+        add.extend(["root.b.d", "root.b.c", "root.a.e"].map(|it| (it.into(), Properties::new())));
+        let before = [("root.queues", "a"), ("root.a.ordering-policy", "fair")];
+        assert_eq!(
+            edited(&before, QueueEdit { add, ..QueueEdit::default() }).unwrap(),
+            [
+                "root.a.queues=e",
+                "root.b.ordering-policy=priority-utilization",
+                "root.b.queues=d,c",
+                "root.queues=a,b"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_queue_goes_with_all_below_it_and_only_once() {
+        let before = [("root.queues", "a,b"), ("root.a.queues", "c,d"), ("root.a.d.capacity", "9")];
+        let without = |paths: [&str; 2]| {
+            let remove = paths.map(String::from).into();
+            edited(&before, QueueEdit { remove, ..QueueEdit::default() })
+        };
+        assert_eq!(without(["root.a.c", "root.a"]).unwrap(), ["root.queues=b"]);
+        assert_eq!(without(["root.b"; 2]).unwrap_err().message, "there is no queue 'root.b'");
     }
 }

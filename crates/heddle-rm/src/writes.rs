@@ -5,7 +5,7 @@ use std::time::Duration;
 use heddle_core::command::{Allocation, Outcome, RequestId};
 use heddle_core::config::Caller;
 use heddle_core::format::Since;
-use heddle_core::model::{Drawer, NodeSpec};
+use heddle_core::model::{App, Drawer, NodeSpec};
 use heddle_core::request::{AskRequest, Heartbeat, Request};
 use heddle_core::timeline::TimelineRequest;
 use heddle_core::yarn::{DelegationCommand, HeldTokensCommand, Origin, SuccessionCommand};
@@ -161,8 +161,9 @@ impl Service {
         else {
             return false;
         };
+        let is_own = |app: &App| app.user() == actor.user() && !actor.is_standing_in();
         let applied = self.replicated.read();
-        !applied.state.app(*app).is_ok_and(|app| app.user() == actor.user() || app.ending.is_some())
+        !applied.state.app(*app).is_ok_and(|app| is_own(app) || app.ending.is_some())
     }
 
     /// Refuses a request as [`Self::write`] would before it proposes it, and changes nothing.

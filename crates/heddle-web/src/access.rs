@@ -259,7 +259,7 @@ pub(crate) fn cookies<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<I
     pairs.filter(move |(key, _)| *key == name).map(|(_, value)| value.trim_matches('"'))
 }
 
-fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
+pub(crate) fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     let mut fields = form_urlencoded::parse(cookies(headers, COOKIE).next()?.as_bytes());
     fields.find(|(key, name)| key == "u" && !name.is_empty()).map(|(_, name)| name.into())
 }

@@ -4,8 +4,10 @@ import re
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
 from support import jvm
+from support.browser import press
 from support.rest import Rest
 
 pytestmark = pytest.mark.heddle_only
@@ -115,5 +117,11 @@ def test_every_page_works_by_keyboard_and_passes_axe(native, page):
             page.get_by_role("button", name=button).first.click()
         if found := faults_of(page):
             faults[f"the editor after {button}"] = found
+    page.goto(f"{origin}/scheduler/edit")
+    page.get_by_label("Maximum of root.default").fill("50")
+    press(page, "Review")
+    expect(page.get_by_role("heading", name="What it would do")).to_be_visible()
+    if found := faults_of(page):
+        faults["the editor's review"] = found
     assert not faults, "\n".join(f"{url}: {it}" for url, found in faults.items() for it in found)
     assert set(DEEPEST) - set(map(shape, urls)) == set()

@@ -5,25 +5,19 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import denial, notice, press
+from support.browser import TWO_QUEUES, check_audited, denial, make_each_change, notice, press
 from support.native import native_cluster
 from support.rest import Rest
 from support.wait import wait_until
 
 pytestmark = pytest.mark.heddle_only
 
-TWO_QUEUES = {
-    "root.queues": "default,batch",
-    "root.default.capacity": 50,
-    "root.batch.capacity": 50,
-}
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 
 
 @pytest.fixture(scope="module")
 def two_queues(shared_native):
-    queues = [f"yarn.scheduler.capacity.{key}={value}" for key, value in TWO_QUEUES.items()]
-    shared_native.command("queue", "set", *queues)
+    shared_native.command("queue", "set", *TWO_QUEUES)
     shared_native.command("config", "set", "yarn.cluster.max-application-priority=10")
 
 
@@ -282,12 +276,20 @@ def test_a_certificate_decides_and_a_user_gets_the_command(browser, tmp_path):
         cluster.command(*arguments)
         assert audited(cluster)[0].startswith("set rule -it's $HOME for label")
 
+        cluster.command("queue", "set", *TWO_QUEUES)
+        cluster.command("app", "kill", roots)
+        app = cluster.command(*ann, *job)["application"]["id"]
+        node = wait_until("its AM", lambda: cluster.command("app", "show", app)["containers"])
         with visitor("admin-root") as page:
+            # Acting as the owner must not keep an administrator out of the audit trail.
+            page.goto("/cluster?user.name=ann")
+            made = make_each_change(page, "/cluster", app, node[0]["node"], cluster.follower())
+            check_audited(cluster.command("audit")["records"], made, "admin root")
+
             page.goto("/cluster/nodes/change?action=drain&node=core-2")
             page.get_by_label("Timeout").fill("0")
             press(page, "Drain 1 node")
             expect(notice(page)).to_contain_text("Decommissioned core-2:")
-        assert cluster.command("audit")["records"][-1]["by"] == "admin root"
 
 
 def test_a_job_and_its_nodemanager_are_changed(cluster, page):

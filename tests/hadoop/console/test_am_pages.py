@@ -118,8 +118,12 @@ def test_the_port_of_ams_pages_serves_nothing_else(guarded, console, meddler, an
 
 def test_with_a_wildcard_one_ams_page_cannot_reach_anothers(guarded, meddler, anns, page):
     web = guarded.manager.address("rm1", "webapp.address")
+    page.goto(f"http://{web}/cluster?user.name=ann")
     open_masters_page(page, f"http://{web}/proxy/{meddler}/")
     assert page.evaluate("location.hostname") == f"{meddler.replace('_', '-')}.localhost"
+    assert [it["value"][:7] for it in page.context.cookies(page.url) if "auth" in it["name"]] == [
+        '"u=ann&'
+    ]
     status = "async it => (await fetch(`/proxy/${it}/`)).status"
     assert [page.evaluate(status, app) for app in [meddler, anns]] == [200, 403]
 

@@ -4,8 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import (
+    TWO_QUEUES,
     browsing,
+    check_audited,
     denial,
+    make_each_change,
     meddle,
     meddling_pages,
     notice,
@@ -48,3 +51,26 @@ def test_a_ticket_decides_and_an_ams_page_cannot_use_it(site):
         page.goto(f"{console}/cluster/app/{meddler.app}/kill")
         press(page, "Kill the application")
         expect(notice(page)).to_have_text(f"Killed {meddler.app}.")
+
+
+def test_an_administrators_ticket_makes_each_change_and_the_owner_gets_to_the_logs(site):
+    manager, console = site.manager, f"https://{site.web().address}/cluster"
+    version = manager.command("config", "show")["version"]
+    manager.command("queue", "set", *TWO_QUEUES)
+    job = site.start_shell()
+    job.await_start()
+    [container] = manager.command("app", "show", job.app)["containers"]
+    with browsing(site.realm.kdc.login("ann")) as page:
+        page.goto(f"{console}/app/{job.app}")
+        with page.expect_navigation():
+            page.get_by_role("link", name="logs").first.click()
+        assert site.node_web.address in page.url
+        expect(page.get_by_role("link", name="prelaunch.out")).to_be_visible()
+
+    heir = next(replica for replica in ["rm1", "rm2"] if replica != manager.leader())
+    with browsing(site.realm.kdc.login("admin")) as page:
+        made = make_each_change(page, console, job.app, container["node"], heir)
+    by = f"{principal('admin')} (by a ticket, through the console from 127.0.0.1)"
+    check_audited(manager.command("audit")["records"], made, by)
+    manager.command("queue", "set", "yarn.scheduler.capacity.root.batch.state=STOPPED")
+    manager.command("config", "restore", version)

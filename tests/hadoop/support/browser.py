@@ -18,6 +18,10 @@ from .wait import PATIENCE_S
 
 expect.set_options(timeout=PATIENCE_S * 1000)
 
+TWO_QUEUES = [
+    f"yarn.scheduler.capacity.root.{setting}"
+    for setting in ["queues=default,batch", "default.capacity=50", "batch.capacity=50"]
+]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
 # Chromium loads GSSAPI only in a profile that has been asked to negotiate before.
 NEGOTIATING = {
@@ -95,6 +99,37 @@ def press(page: Page, button: str) -> None:
 def notice(page: Page) -> Locator:
     """What the last change did."""
     return page.locator("#done")
+
+
+def make_each_change(page: Page, console: str, app: str, node: str, heir: str) -> list[str]:
+    """To another user's `app`, which runs on `node`. Returns how each audit record must begin."""
+    changes = [
+        (f"app/{app}/move?queue=root.batch", "Move", f"moved {app} to root.batch"),
+        (f"app/{app}/priority?priority=3", "Set the priority", "asked for priority 3"),
+        ("labels/add?name=spot", "Add the label", "added labels spot"),
+        ("labels/rule?name=cheap&host=s-*&label=spot", "Set the rule", "set rule cheap"),
+        ("labels/rule/remove?name=cheap", "Remove the rule", "removed rule cheap"),
+        (f"nodes/change?node={node}&action=relabel&label=spot", "Relabel", f"mapped {node}=spot"),
+        (f"nodes/change?node={node}&action=relabel&label=(unmapped)", "Relabel", f"mapped {node} "),
+        ("labels/remove?name=spot", "Remove the label", "removed labels spot"),
+        (f"nodes/change?node={node}&action=drain", "Drain", f"drained {node}"),
+        (f"nodes/change?node={node}&action=recommission", "Recommission", f"recommissioned {node}"),
+        (f"app/{app}/kill", "Kill the application", f"killed {app}"),
+        (f"leader?to={heir}", "Hand over the lead", f"made {heir} the leader"),
+    ]
+    for place, button, _ in changes:
+        page.goto(f"{console}/{place}")
+        press(page, button)
+        expect(notice(page)).to_be_visible()
+    return [record for *_, record in changes]
+
+
+def check_audited(records: list[Mapping[str, str]], beginnings: list[str], by: str) -> None:
+    """The latest records are these, and all by one author."""
+    latest = zip(records[-len(beginnings) :], beginnings, strict=True)
+    assert [(it["by"], it["what"][: len(start)]) for it, start in latest] == [
+        (by, start) for start in beginnings
+    ]
 
 
 def denial(page: Page) -> Locator:

@@ -38,9 +38,9 @@ impl Refresh {
     /// What `in_force` becomes when this refresh reads `files`.
     pub fn apply(self, in_force: &Source, files: &Source) -> Source {
         let mut next = in_force.clone();
-        if self == Self::Everything {
+        if self == Self::Everything && next.queues != files.queues {
             next.queues.clone_from(&files.queues);
-            next.file_warnings.clone_from(&files.file_warnings);
+            next.file_warnings.clear();
         }
         let Source { settings, overridden, .. } = &mut next;
         overridden.retain(|key, was| !self.takes(key) || files.settings.get(key) == was.as_ref());

@@ -152,6 +152,11 @@ impl Actor {
         }
     }
 
+    /// Whether an administrator's certificate is being used in another user's name.
+    pub(crate) fn is_standing_in(&self) -> bool {
+        matches!(&self.kind, Kind::Admin(identity) if identity.name != self.user())
+    }
+
     /// The caller's name in the audit trail.
     pub(crate) fn audit_name(&self) -> String {
         match &self.kind {
@@ -214,7 +219,7 @@ impl Actor {
 impl fmt::Display for Channel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::HadoopRpc => f.write_str("through rmadmin"),
+            Self::HadoopRpc => f.write_str("through Hadoop's RPC"),
             Self::Http { from } => write!(f, "through REST from {from}"),
             Self::Console { from } => write!(f, "through the console from {from}"),
             Self::Native { from } => write!(f, "through gRPC from {from}"),

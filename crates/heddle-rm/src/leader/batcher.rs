@@ -66,9 +66,9 @@ pub(super) struct Queued<C> {
 }
 
 impl<C> Queued<C> {
-    /// A repeat waits for the next entry, since the audit trail would record both copies in this one.
-    fn repeats(&self, batch: &[Self]) -> bool {
-        let id = self.change.audited_id();
+    /// A repeat waits until its original has been applied, since the audit trail would record both in one entry.
+    fn repeats(&self, batch: &[Self], state: &State) -> bool {
+        let id = self.change.audited_id().filter(|id| state.outcome_of(id).is_none());
         id.is_some() && batch.iter().any(|earlier| earlier.change.audited_id() == id)
     }
 }
@@ -112,8 +112,10 @@ impl<C: Caller> Leader<C> {
         let (mut batch, mut room) =
             (Vec::new(), PROPOSAL_BYTES - last.as_ref().map_or(0, |it| it.bytes));
         while batch.len() < PROPOSALS_PER_ENTRY
-            && let Some(queued) =
-                self.batcher.ordinary.pop_front_if(|it| it.bytes <= room && !it.repeats(&batch))
+            && let Some(queued) = self
+                .batcher
+                .ordinary
+                .pop_front_if(|it| it.bytes <= room && !it.repeats(&batch, &applied.state))
         {
             room -= queued.bytes;
             batch.extend(self.recheck(queued, applied));

@@ -58,7 +58,7 @@ pub(super) async fn page(visit: Visit) -> Response {
 
 async fn content(visit: &Visit) -> Result<Markup, Failure> {
     let (service, actor) = (&visit.door.service, &visit.actor);
-    let mut filter = Filter::of(&visit.params, &ALIASES);
+    let mut filter = Filter::of(&visit.params, &ALIASES)?;
     let wanted = wanted(visit, &mut filter).await?;
     let only_waiting = filter.flag("waiting", "waiting for containers");
     let order = Order::of(&mut filter, &SORTS, "Unfinished first");

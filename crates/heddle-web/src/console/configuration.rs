@@ -11,7 +11,7 @@ use heddle_core::{ConfigVersion, Refusal};
 use heddle_rm::Freshness::Stale;
 use maud::{Markup, html};
 
-use super::edit::{EDITOR, LISTED_KEYS, difference_table, differences, findings_table};
+use super::edit::{EDITOR, LISTED_KEYS, difference_page, differences, findings_table};
 use super::frame::Section;
 use super::parts::{ago, badge, counted, headings, list, theirs};
 use super::visit::Visit;
@@ -32,7 +32,7 @@ async fn content(visit: &Visit) -> Result<Markup, Failure> {
             h2 { "History" }
             (history(&versions))
             @if service.status().level < 3 {
-                p .note { "Authors, and the warnings of a queue file's reader, are kept from format level 3: see " code { "heddle level raise" } "." }
+                p .note { "Authors, and an applied file's own warnings, are kept from format level 3: see " code { "heddle level raise" } "." }
             }
         }
         p .note { "The rules that give nodes their labels are under " a href=(Section::LABELS.path) { (Section::LABELS.name) } "." }
@@ -107,7 +107,7 @@ async fn version_content(visit: &Visit, version: &str) -> Result<Markup, Failure
                 (counted(keys.len() as u64, "key"))
                 @match before { Some(it) => { " changed since version " (it.version) }, None => " in all" }
             }
-            @if !keys.is_empty() { (difference_table("Difference", &keys[skipped..])) }
+            @if !keys.is_empty() { (difference_page("Difference", &keys, skipped)) }
             @if keys.len() - skipped > LISTED_KEYS {
                 p .pager { a #next href=(visit.params.link_with("from", &(skipped + LISTED_KEYS).to_string())) { "The next keys" } }
             }

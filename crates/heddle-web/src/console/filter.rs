@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use heddle_config::{nearest, parse_duration};
-use heddle_core::Partition;
 use heddle_core::bounds::quote;
+use heddle_core::{Partition, Refusal};
 use heddle_rm::views::PartitionsView;
 use maud::{Markup, html};
 
@@ -16,6 +16,8 @@ use crate::params::Params;
 
 /// The most words in a search, or names in a box. Each is tried on every row.
 const MOST_VALUES: usize = 8;
+/// Every row has links that repeat the whole filter.
+const MOST_BYTES: usize = 4096;
 
 /// Another spelling of a parameter and its value, and the filter's own.
 pub(super) type Alias = ((&'static str, &'static str), (&'static str, &'static str));
@@ -45,25 +47,31 @@ enum Kind {
 
 impl Filter {
     /// Also takes the names that the CLI and the REST API have for the same things.
-    pub(super) fn of(given: &Params, aliases: &[Alias]) -> Self {
-        let mut params = Params::default();
+    pub(super) fn of(given: &Params, aliases: &[Alias]) -> Result<Self, Refusal> {
+        let (mut params, mut states) = (Params::default(), String::new());
         for (name, value) in given.pairs() {
             match name {
                 "label" => params = params.and("partition", value),
-                "state" | "states" => {
-                    for word in value.to_lowercase().replace(" or ", ",").split(',') {
-                        let pair = ("state", word.trim());
-                        let alias = aliases.iter().find(|(other, _)| *other == pair);
-                        let (name, value) = alias.map_or(pair, |(_, own)| *own);
-                        params = params.and(name, value);
-                    }
-                }
+                "state" | "states" => states += &format!("{value},"),
                 // A link of stock's has been given a `partition` as well.
                 "node.label" => {}
                 _ => params = params.and(name, value),
             }
         }
-        Self { params, controls: Vec::new() }
+        let states = states.to_lowercase().replace(" or ", ",");
+        let states = Vec::from_iter(states.split(',').map(str::trim).filter(|it| !it.is_empty()));
+        for state in &states {
+            // Beside other states, one that stands for another parameter would turn "or" into "and".
+            let fits = |(other, (name, _)): &&Alias| {
+                *other == ("state", state) && (*name == "state" || states.len() == 1)
+            };
+            let (name, value) = aliases.iter().find(fits).map_or(("state", *state), |it| it.1);
+            params = params.and(name, value);
+        }
+        if params.query().len() > MOST_BYTES {
+            return Err(Refusal::limit(format!("a filter has at most {MOST_BYTES} bytes")));
+        }
+        Ok(Self { params, controls: Vec::new() })
     }
 
     fn add(&mut self, name: &'static str, label: &'static str, kind: Kind) -> Vec<String> {
@@ -150,7 +158,11 @@ impl Filter {
         let options = [("", "Any")].into_iter().chain(names().map(|it| (it, it)));
         let options = options.map(|(value, caption)| (value.into(), caption.into())).collect();
         let mut chosen = Vec::new();
-        for name in self.menu("partition", "Partition", options) {
+        let given = self.menu("partition", "Partition", options);
+        if given.len() > MOST_VALUES {
+            self.refuse("partition", format!("give at most {MOST_VALUES} labels"));
+        }
+        for name in given.into_iter().take(MOST_VALUES) {
             match names().position(|it| it == name) {
                 Some(position) => chosen.push(known.all()[position].name.clone()),
                 None => {
@@ -314,7 +326,21 @@ mod tests {
 
     fn filter(query: &str) -> Filter {
         let draining = (("state", "draining"), ("state", "leaving"));
-        Filter::of(&Params::parse(query.as_bytes()), &[draining])
+        let held = (("state", "held"), ("held", "true"));
+        Filter::of(&Params::parse(query.as_bytes()), &[draining, held]).unwrap()
+    }
+
+    #[test]
+    fn a_state_stands_for_another_parameter_only_by_itself() {
+        assert_eq!(filter("state=held,,").params.query(), "?held=true");
+        assert_eq!(filter("state=held&state=lost").params.query(), "?state=held&state=lost");
+    }
+
+    #[test]
+    fn a_filter_that_would_swell_every_link_is_refused() {
+        for query in [format!("state={}", "a,".repeat(600)), format!("x={}", "y".repeat(5_000))] {
+            assert!(Filter::of(&Params::parse(query.as_bytes()), &[]).is_err());
+        }
     }
 
     #[test]

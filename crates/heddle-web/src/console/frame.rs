@@ -1,21 +1,30 @@
 //! What surrounds every page.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
+use futures::{StreamExt, stream};
 use heddle_rm::Status;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::parts::span;
 use super::text::sentence;
 use super::visit::Visit;
 use crate::access::Standing;
 use crate::failure::Failure;
+use crate::ration::Place;
 
 /// A page may load nothing inline or from another host, in case some text escapes its template.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// A part of the console. Those in `ALL` are in the navigation.
+/// Longer than any trial and its wait for a turn.
+const SLOWEST_PAGE: Duration = Duration::from_secs(600);
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Section {
     pub name: &'static str,
@@ -50,7 +59,7 @@ impl Visit {
         title: Option<&str>,
         content: Result<Markup, Failure>,
     ) -> Response {
-        self.framed(section, title, content, true)
+        respond(self.framed(section, title, content, true))
     }
 
     /// A page that is never fetched again, because it holds a form or is costly to make.
@@ -60,7 +69,33 @@ impl Visit {
         title: Option<&str>,
         content: Result<Markup, Failure>,
     ) -> Response {
-        self.framed(section, title, content, false)
+        respond(self.framed(section, title, content, false))
+    }
+
+    /// A still page that waits for trials. The browser gets `opening` at once, and `rest` once that
+    /// is known.
+    pub(super) fn slow_page(
+        &self,
+        place: Place,
+        (section, title): (Section, &str),
+        opening: Markup,
+        rest: impl Future<Output = Result<Markup, Failure>> + Send + 'static,
+    ) -> Response {
+        const GAP: &str = "<!-- the rest -->";
+        let waiting = html! {
+            (opening)
+            p #trying .empty role="status" { "Trying it on a copy of the cluster…" }
+            (PreEscaped(GAP))
+        };
+        let (status, page) = self.framed(section, Some(title), Ok(waiting), false);
+        let (head, tail) = page.split_once(GAP).expect("the page has its content");
+        let (head, tail) = (head.to_owned(), tail.to_owned());
+        let rest = async move {
+            let failed = |it: Failure| html! { p .callout.refused role="alert" { (sentence(&it.message)) "." } };
+            html! { div #tried { (rest.await.unwrap_or_else(failed)) } }.into_string() + &tail
+        };
+        let pieces = stream::iter([head]).chain(stream::once(rest)).map(Ok::<_, Infallible>);
+        respond((status, place.relay(Body::from_stream(pieces), SLOWEST_PAGE, ())))
     }
 
     /// Without a quorum a page has status 503, since clients choose a ResourceManager by `/cluster`.
@@ -70,7 +105,7 @@ impl Visit {
         title: Option<&str>,
         content: Result<Markup, Failure>,
         is_live: bool,
-    ) -> Response {
+    ) -> (StatusCode, String) {
         let status = self.door.service.status();
         let code = match &content {
             _ if !self.is_current => StatusCode::SERVICE_UNAVAILABLE,
@@ -106,7 +141,7 @@ impl Visit {
                 (content.unwrap_or_else(|it| complaint(&it)))
             }
         };
-        respond(code, &format!("{} · {}", title.unwrap_or(section.name), status.cluster), body)
+        (code, document(&format!("{} · {}", title.unwrap_or(section.name), status.cluster), body))
     }
 
     /// A cluster that stands by for a move answers no fresh read, though it has a quorum.
@@ -178,7 +213,7 @@ fn age() -> Markup {
 pub(super) fn refusal(failure: &Failure) -> Response {
     let body =
         html! { main { (complaint(failure)) p { a href="/cluster" { "Go to the overview" } } } };
-    respond(failure.status, "Heddle", body)
+    respond((failure.status, document("Heddle", body)))
 }
 
 fn complaint(failure: &Failure) -> Markup {
@@ -188,7 +223,7 @@ fn complaint(failure: &Failure) -> Markup {
     }
 }
 
-fn respond(status: StatusCode, title: &str, body: Markup) -> Response {
+fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -203,6 +238,10 @@ fn respond(status: StatusCode, title: &str, body: Markup) -> Response {
             body { (body) }
         }
     };
+    page.into_string()
+}
+
+fn respond((status, page): (StatusCode, impl IntoResponse)) -> Response {
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::CACHE_CONTROL, "no-store"),
@@ -210,5 +249,5 @@ fn respond(status: StatusCode, title: &str, body: Markup) -> Response {
         (header::REFERRER_POLICY, "same-origin"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    (status, headers, Html(page.into_string())).into_response()
+    (status, headers, Html(page)).into_response()
 }

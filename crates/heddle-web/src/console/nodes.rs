@@ -83,7 +83,7 @@ impl Wanted {
 pub(super) async fn matching(visit: &Visit, query: &str) -> Result<Vec<NodeId>, Failure> {
     let (_, partitions) = visit.door.service.partitions(&visit.actor, Stale).await?;
     let params = Params::parse(query.trim_start_matches('?').as_bytes());
-    let mut filter = Filter::of(&params, &ALIASES);
+    let mut filter = Filter::of(&params, &ALIASES)?;
     let wanted = Wanted::of(&mut filter, &partitions);
     let unknown = filter.unknown().map(|name| format!("nodes have no filter {}", quote(name)));
     match filter.refusal().map(String::from).or(unknown) {
@@ -99,7 +99,7 @@ pub(super) async fn page(visit: Visit) -> Response {
 async fn content(visit: &Visit) -> Result<Markup, Failure> {
     let (service, actor) = (&visit.door.service, &visit.actor);
     let (_, partitions) = service.partitions(actor, Stale).await?;
-    let mut filter = Filter::of(&visit.params, &ALIASES);
+    let mut filter = Filter::of(&visit.params, &ALIASES)?;
     let wanted = Wanted::of(&mut filter, &partitions);
     let order = Order::of(&mut filter, &SORTS, "By name");
 

@@ -119,12 +119,14 @@ pub(super) fn plural(count: u64, noun: &str) -> String {
 
 /// An amount in words, such as `2 GB, 1 vcore, 1 yarn.io/gpu`.
 pub(super) fn amount(types: &ResourceTypes, resources: Resources) -> String {
-    if resources.is_zero() {
-        return "none".into();
-    }
-    let NamedResources { memory_mb, vcores, named } = types.name(resources);
+    if resources.is_zero() { "none".into() } else { size(&types.name(resources), memory) }
+}
+
+/// The same, with the memory as `memory` writes it.
+pub(super) fn size(size: &NamedResources, memory: fn(u64) -> String) -> String {
+    let NamedResources { memory_mb, vcores, named } = size;
     let named = named.iter().map(|(name, amount)| format!(", {} {name}", number(*amount)));
-    format!("{}, {}{}", memory(memory_mb), counted(vcores, "vcore"), String::from_iter(named))
+    format!("{}, {}{}", memory(*memory_mb), counted(*vcores, "vcore"), String::from_iter(named))
 }
 
 /// A share of a bar's length. Lengths are attributes, since the page's policy allows no inline style.

@@ -21,6 +21,7 @@ use crate::params::Params;
 /// How long a page waits for the leader. An operator needs it most when there is none.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
+#[derive(Clone)]
 pub(super) struct Visit {
     pub door: Arc<Door>,
     pub actor: Actor,

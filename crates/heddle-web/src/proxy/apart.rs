@@ -14,7 +14,8 @@ use axum::response::{IntoResponse, Response};
 use heddle_core::AppId;
 
 use super::redirect;
-use crate::access::is_forwarded;
+use crate::access::{is_forwarded, name_in_cookie};
+use crate::params::Params;
 
 /// Without `allow-same-origin`, a page has an origin that it shares with nothing.
 const SANDBOX: &str = "sandbox allow-downloads allow-forms allow-modals allow-popups allow-scripts";
@@ -45,7 +46,8 @@ impl Origins {
 
     fn of_console(&self, headers: &HeaderMap) -> String {
         let configured = || format!("{}://{}", self.scheme, self.web_address);
-        self.beside(headers, self.pages_port, self.web_port).unwrap_or_else(configured)
+        let beside = self.beside(headers, self.pages_port, self.web_port);
+        beside.filter(|_| self.pages_url.is_none()).unwrap_or_else(configured)
     }
 
     /// The origin at port `to` of the host that the visitor named, if they came straight to port
@@ -91,7 +93,20 @@ pub(super) async fn on_web_port(
 ) -> Response {
     let app = app_of(&request).filter(|_| is_browsing(&request));
     if let Some(origin) = app.and_then(|app| origins.of_pages(app, request.headers())) {
-        return send_to(&origin, &request);
+        // The cookie that holds a visitor's name is for one host, and the site may have named another.
+        let params = Params::of(request.uri());
+        let name = origins.pages_url.as_ref().and(name_in_cookie(request.headers()));
+        return match name.filter(|_| params.get("user.name").is_none()) {
+            Some(name) => {
+                let (path, query) = (request.uri().path(), request.uri().query());
+                let own = query.map(|it| format!("&{it}")).unwrap_or_default();
+                redirect(&format!(
+                    "{origin}{path}{}{own}",
+                    Params::default().link_with("user.name", &name)
+                ))
+            }
+            None => send_to(&origin, &request),
+        };
     }
     let mut response = next.run(request).await;
     let headers = response.headers_mut();
@@ -171,6 +186,11 @@ mod tests {
         let astray =
             |host| origins(Some("http://*.pages:9099")).if_astray(APP, &headers(&[("host", host)]));
         assert_eq!(astray("application-1-0007.pages:9099"), None);
+        let own = headers(&[("host", "application-1-0007.pages:9099")]);
+        assert_eq!(
+            origins(Some("http://*.pages:9099")).of_console(&own),
+            "http://rm1.example:8088"
+        );
         for other in ["application-1-0008.pages:9099", "rm1:9099"] {
             assert_eq!(astray(other).unwrap(), "http://application-1-0007.pages:9099");
         }

@@ -10,9 +10,8 @@ use heddle_rm::views::PartitionsView;
 use heddle_rm::wall_ms;
 use maud::{Markup, html};
 
-use super::review::size;
 use crate::console::frame::Section;
-use crate::console::parts::{ago, counted, headings, list, number, partition_link, theirs};
+use crate::console::parts::{ago, counted, headings, list, number, partition_link, size, theirs};
 use crate::console::search::page_of;
 use crate::console::visit::Visit;
 use crate::failure::Failure;

@@ -46,9 +46,18 @@ pub(super) fn between<'a>(
     every_key.filter(|it| it.before != it.after)
 }
 
-pub(in crate::console) fn difference_table(name: &str, all: &[Difference<'_>]) -> Markup {
+pub(super) fn difference_table(name: &str, all: &[Difference<'_>]) -> Markup {
+    difference_page(name, all, 0)
+}
+
+pub(in crate::console) fn difference_page(
+    name: &str,
+    all: &[Difference<'_>],
+    skipped: usize,
+) -> Markup {
+    let last = all.len().min(skipped + LISTED_KEYS);
     let rows = html! {
-        @for it in all.iter().take(LISTED_KEYS) {
+        @for it in &all[skipped..last] {
             tr {
                 th .name scope="row" { (key(it.key)) }
                 td .name data-label="Before" { @match it.before { Some(it) => del { (value(it)) }, None => (value("")) } }
@@ -60,7 +69,7 @@ pub(in crate::console) fn difference_table(name: &str, all: &[Difference<'_>]) -
         div .difference { (list(name, headings(&["Key", "Before", "After"]), rows)) }
         p .note {
             @if all.len() > LISTED_KEYS {
-                "These are the first " (number(LISTED_KEYS as u64)) " of " (number(all.len() as u64)) " keys. "
+                "These are keys " (number(skipped as u64 + 1)) "–" (number(last as u64)) " of " (number(all.len() as u64)) ". "
             }
             @if all.iter().any(|it| it.key.starts_with(QueueEdit::PREFIX)) {
                 "The scheduler's keys are shown without " code { (QueueEdit::PREFIX) }

@@ -24,12 +24,13 @@ use crate::console::text::sentence;
 use crate::console::visit::Visit;
 use crate::failure::Failure;
 use crate::params::Params;
+use crate::ration::Place;
 
-pub(super) async fn page(visit: Visit, Path(app): Path<String>) -> Response {
-    show(&visit, &app, html! {}).await
+pub(super) async fn page(visit: Visit, place: Place, Path(app): Path<String>) -> Response {
+    show(&visit, place, &app, html! {}).await
 }
 
-pub(super) async fn post(Path(app): Path<String>, posted: Posted) -> Response {
+pub(super) async fn post(place: Place, Path(app): Path<String>, posted: Posted) -> Response {
     let mut steps_taken = 0;
     match apply(&posted, &app, &mut steps_taken).await {
         Ok(response) => response,
@@ -41,7 +42,7 @@ pub(super) async fn post(Path(app): Path<String>, posted: Posted) -> Response {
                     "This is what a trial finds now."
                 }
             };
-            (failure.status, show(&posted.visit, &app, news).await).into_response()
+            (failure.status, show(&posted.visit, place, &app, news).await).into_response()
         }
     }
 }
@@ -114,32 +115,15 @@ fn steps(fields: &Params) -> Result<Vec<Proposed>, Refusal> {
     Ok(steps)
 }
 
-async fn show(visit: &Visit, app: &str, news: Markup) -> Response {
-    visit.still_page(Section::APPS, Some("Fix"), content(visit, app, news).await)
-}
-
-async fn content(visit: &Visit, app: &str, news: Markup) -> Result<Markup, Failure> {
-    let (service, app) = (&visit.door.service, app.parse()?);
-    let goal = if visit.params.get("all").is_some() { Goal::WholeAsk } else { Goal::OneContainer };
-    // This is read first, so that the guard also catches a change that is made during the trials.
-    let (_, in_force) = service.config_version(&visit.actor, Stale, None).await?;
-    let found = match service.fix(&visit.actor, Stale, app, goal).await.map_err(Failure::from) {
-        Ok((_, Fix::Found(_, remedy))) => offer(visit, app, &remedy, &in_force).await?,
-        Ok((_, Fix::NotNeeded)) => html! {
-            p .empty { "It needs no fix: it waits for nothing that does not start by itself." }
-        },
-        Ok((_, Fix::NotFound(_))) => html! {
-            p .empty { "In trials, no change of limits, labels or nodes started it. It has to ask for something else." }
-        },
-        // The news of a change must not give way to a replica's being too busy for a trial.
-        Err(failure) if !news.0.is_empty() => {
-            html! { p .empty { (sentence(&failure.message)) "." } }
-        }
-        Err(failure) => return Err(failure),
+async fn show(visit: &Visit, place: Place, app: &str, news: Markup) -> Response {
+    let app = match viewable(visit, app).await {
+        Ok(app) => app,
+        Err(failure) => return visit.still_page(Section::APPS, Some("Fix"), Err(failure)),
     };
+    let goal = if visit.params.get("all").is_some() { Goal::WholeAsk } else { Goal::OneContainer };
     let goals =
         [("", "One container", Goal::OneContainer), ("?all=yes", "The whole ask", Goal::WholeAsk)];
-    Ok(html! {
+    let opening = html! {
         h1 .name { "A fix for " (app_link(app)) }
         (news)
         nav .tabs aria-label="To start" {
@@ -148,7 +132,29 @@ async fn content(visit: &Visit, app: &str, news: Markup) -> Result<Markup, Failu
                 a href={ "/cluster/app/" (app) "/fix" (query) } aria-current=[(it == goal).then_some("true")] { (name) }
             }
         }
-        (found)
+    };
+    visit.slow_page(place, (Section::APPS, "Fix"), opening, found(visit.clone(), app, goal))
+}
+
+async fn viewable(visit: &Visit, app: &str) -> Result<AppId, Failure> {
+    let (service, app) = (&visit.door.service, app.parse()?);
+    service.app_summary(&visit.actor, Stale, app).await?;
+    service.authorize(&visit.actor, Action::ReadAppDetails(app)).await?;
+    Ok(app)
+}
+
+async fn found(visit: Visit, app: AppId, goal: Goal) -> Result<Markup, Failure> {
+    let service = &visit.door.service;
+    // This is read first, so that the guard also catches a change that is made during the trials.
+    let (_, in_force) = service.config_version(&visit.actor, Stale, None).await?;
+    Ok(match service.fix(&visit.actor, Stale, app, goal).await?.1 {
+        Fix::Found(_, remedy) => offer(&visit, app, &remedy, &in_force).await?,
+        Fix::NotNeeded => html! {
+            p .empty { "It needs no fix: it waits for nothing that does not start by itself." }
+        },
+        Fix::NotFound(_) => html! {
+            p .empty { "In trials, no change of limits, labels or nodes started it. It has to ask for something else." }
+        },
     })
 }
 

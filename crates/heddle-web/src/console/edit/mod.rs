@@ -16,7 +16,7 @@ mod tree;
 
 use axum::routing::get;
 
-pub(super) use self::difference::{LISTED_KEYS, difference_table, differences};
+pub(super) use self::difference::{LISTED_KEYS, difference_page, differences};
 pub(super) use self::draft::lineage;
 pub(super) use self::editor::EDITOR;
 pub(super) use self::findings::findings_table;

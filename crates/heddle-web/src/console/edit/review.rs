@@ -12,7 +12,9 @@ use quick_xml::escape::partial_escape;
 use super::difference::{between, difference_table, differences};
 use super::findings::findings_table;
 use crate::console::act::{Permission, Posted};
-use crate::console::parts::{app_link, counted, headings, list, memory_apart, number, theirs};
+use crate::console::parts::{
+    app_link, counted, headings, list, memory_apart, number, size, theirs,
+};
 use crate::console::text::sentence;
 use crate::console::visit::Visit;
 use crate::failure::Failure;
@@ -201,16 +203,6 @@ fn transition(change: &QueueChange, figure: fn(&Allowance) -> &NamedResources) -
         @if before != after { (before.map_or("new".into(), show)) " → " }
         (after.map_or("removed".into(), show))
     }
-}
-
-pub(super) fn size(size: &NamedResources, memory: fn(u64) -> String) -> String {
-    let named = size.named.iter().map(|(name, amount)| format!(", {} {name}", number(*amount)));
-    format!(
-        "{}, {}{}",
-        memory(size.memory_mb),
-        counted(size.vcores, "vcore"),
-        String::from_iter(named)
-    )
 }
 
 fn effects(WhatIfReport { what_if, unlisted }: &WhatIfReport) -> Markup {
