@@ -53,10 +53,20 @@ def test_a_ticket_decides_and_an_ams_page_cannot_use_it(site):
         expect(notice(page)).to_have_text(f"Killed {meddler.app}.")
 
 
+@pytest.fixture
+def two_queues(site):
+    command, batch = site.manager.command, "yarn.scheduler.capacity.root.batch"
+    version = command("config", "show")["version"]
+    command("queue", "set", *TWO_QUEUES, f"{batch}.acl_submit_applications=*")
+    yield
+    site.kill_applications()
+    command("queue", "set", f"{batch}.state=STOPPED")
+    command("config", "restore", version)
+
+
+@pytest.mark.usefixtures("two_queues")
 def test_an_administrators_ticket_makes_each_change_and_the_owner_gets_to_the_logs(site):
     manager, console = site.manager, f"https://{site.web().address}/cluster"
-    version = manager.command("config", "show")["version"]
-    manager.command("queue", "set", *TWO_QUEUES)
     job = site.start_shell()
     job.await_start()
     [container] = manager.command("app", "show", job.app)["containers"]
@@ -72,5 +82,3 @@ def test_an_administrators_ticket_makes_each_change_and_the_owner_gets_to_the_lo
         made = make_each_change(page, console, job.app, container["node"], heir)
     by = f"{principal('admin')} (by a ticket, through the console from 127.0.0.1)"
     check_audited(manager.command("audit")["records"], made, by)
-    manager.command("queue", "set", "yarn.scheduler.capacity.root.batch.state=STOPPED")
-    manager.command("config", "restore", version)

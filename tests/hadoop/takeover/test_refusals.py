@@ -103,7 +103,8 @@ def test_a_hand_back_is_cancelled(move):
     puppet.end_task(ends, 7)
     running = move.running(puppet.app)
     heddle.command("hand-back", "--cancel")
-    assert move.succession() is None
+    # A hand-back can interrupt an adoption, so the leader first sees that none is left to finish.
+    move.await_end_of_move()
     assert puppet.await_exit(ends) == 7
     move.await_adoption(running)
     puppet.start_task()
