@@ -31,8 +31,10 @@ use crate::console::visit::Visit;
 use crate::failure::Failure;
 use crate::names::partition_name;
 use crate::params::Params;
+use crate::ration::Place;
 
 pub(in crate::console) const EDITOR: &str = "/cluster/scheduler/edit";
+const TITLE: &str = "Edit queues";
 /// The value of `queue` for the keys that belong to none.
 const NO_QUEUE: &str = "none";
 /// The headings for the keys that both the visitor and someone else have changed.
@@ -65,10 +67,10 @@ pub(super) async fn page(visit: Visit) -> Response {
         editor.draft.base = editor.in_force.version;
         Ok(editor.editing(None, html! {}).await)
     };
-    visit.still_page(Section::QUEUES, Some("Edit queues"), content.await)
+    visit.still_page(Section::QUEUES, Some(TITLE), content.await)
 }
 
-pub(super) async fn post(posted: Posted) -> Response {
+pub(super) async fn post(place: Place, posted: Posted) -> Response {
     let (visit, mut failure) = (&posted.visit, None);
     if posted.fields.get("confirmed").is_some() {
         match apply(&posted).await {
@@ -76,8 +78,8 @@ pub(super) async fn post(posted: Posted) -> Response {
             Err(it) => failure = Some(it),
         }
     }
-    let content = answer(&posted, failure.as_ref()).await;
-    let page = visit.still_page(Section::QUEUES, Some("Edit queues"), content);
+    let page = answer(&posted, place, failure.as_ref()).await;
+    let page = page.unwrap_or_else(|it| visit.still_page(Section::QUEUES, Some(TITLE), Err(it)));
     match failure {
         Some(it) => (it.status, page).into_response(),
         None => page,
@@ -98,8 +100,13 @@ async fn apply(posted: &Posted) -> Result<Response, Failure> {
 }
 
 /// The page that follows any button. `failure` is why the last one did not apply the draft.
-async fn answer(posted: &Posted, failure: Option<&Failure>) -> Result<Markup, Failure> {
+async fn answer(
+    posted: &Posted,
+    place: Place,
+    failure: Option<&Failure>,
+) -> Result<Response, Failure> {
     let (visit, form) = (&posted.visit, &posted.fields);
+    let page = |content| Ok(visit.still_page(Section::QUEUES, Some(TITLE), Ok(content)));
     let mut editor = Editor::open(visit, form, Draft::read(posted.pairs())?).await?;
     let meanwhile = editor.catch_up().await;
     let is_busy = editor.follow_buttons(posted);
@@ -108,21 +115,21 @@ async fn answer(posted: &Posted, failure: Option<&Failure>) -> Result<Markup, Fa
     let (edit, after) = match editor.edit() {
         Ok((_, after)) if after == editor.in_force.source => {
             let note = html! { @if wants_review { p .callout role="status" { "There is no change to review." } } };
-            return Ok(editor.editing(None, html! { (news) (note) }).await);
+            return page(editor.editing(None, html! { (news) (note) }).await);
         }
         Ok(both) => both,
         Err(why) => {
             let news = html! { (news) (refusal("This cannot be applied", &why.into())) };
-            return Ok(editor.editing(None, news).await);
+            return page(editor.editing(None, news).await);
         }
     };
     let review = Review::of(visit, ConfigChange::EditQueues(Needs, edit)).await;
     match review.report().and_then(|it| it.errors.first()) {
-        None if wants_review => return Ok(editor.reviewing(&review, &after, news).await),
+        None if wants_review => return Ok(editor.reviewing(place, review, after, news)),
         Some(first) if wants_review => editor.show_key(first.key.clone()),
         _ => {}
     }
-    Ok(editor.editing(Some(&review), news).await)
+    page(editor.editing(Some(&review), news).await)
 }
 
 impl<'a> Editor<'a> {
@@ -350,10 +357,9 @@ impl<'a> Editor<'a> {
         }
     }
 
-    async fn reviewing(&self, review: &Review, after: &Source, news: Markup) -> Markup {
+    fn reviewing(&self, place: Place, review: Review, after: Source, news: Markup) -> Response {
         let before = &self.in_force.source;
-        let sections = review.sections(self.visit, before, after).await;
-        let pairs = differences(before, after)
+        let pairs = differences(before, &after)
             .map(|it| format!("{}={}", it.key, it.after.unwrap_or_default()));
         let arguments = Vec::from_iter(["queue".into(), "set".into()].into_iter().chain(pairs));
         // A command is shown as one line, so it cannot hold a value that has several.
@@ -365,23 +371,31 @@ impl<'a> Editor<'a> {
             commands: Vec::from_iter(has_command.then(|| command(arguments))),
             back: self.queues_page(),
         };
-        html! {
-            h1 { "Review the change" }
-            form .editor method="post" action=(self.address(&self.place())) {
-                (news)
-                p .tools {
-                    button { "Keep editing" }
-                    span { "It would become version " (self.in_force.version + 1) "." }
-                }
-                (sections)
-                @if follows_file(self.visit) {
-                    (for_the_files(before, after, &offer.commands))
-                } @else {
-                    (offer.button())
-                    @if !has_command { details { summary { "The same as edits of a file" } (properties(before, after)) } }
-                }
-                (self.carried(&Fields::new(before, &self.draft, &[], None), true))
+        let end = html! {
+            @if follows_file(self.visit) {
+                (for_the_files(before, &after, &offer.commands))
+            } @else {
+                (offer.button())
+                @if !has_command { details { summary { "The same as edits of a file" } (properties(before, &after)) } }
             }
-        }
+            (self.carried(&Fields::new(before, &self.draft, &[], None), true))
+        };
+        let (visit, in_force) = (self.visit.clone(), self.in_force.clone());
+        let address = self.address(&self.place());
+        let form = async move {
+            let sections = review.sections(&visit, &in_force.source, &after).await;
+            Ok(html! {
+                form .editor method="post" action=(address) {
+                    (news)
+                    p .tools {
+                        button { "Keep editing" }
+                        span { "It would become version " (in_force.version + 1) "." }
+                    }
+                    (sections) (end)
+                }
+            })
+        };
+        let opening = html! { h1 { "Review the change" } };
+        self.visit.slow_page(place, (Section::QUEUES, TITLE), opening, form)
     }
 }
