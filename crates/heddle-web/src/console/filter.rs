@@ -10,6 +10,7 @@ use heddle_core::{Partition, Refusal};
 use heddle_rm::views::PartitionsView;
 use maud::{Markup, html};
 
+use super::parts::hidden;
 use super::text::sentence;
 use crate::names::partition_name;
 use crate::params::Params;
@@ -236,7 +237,7 @@ impl Filter {
         let identity = self.identity();
         html! {
             form #search role="search" {
-                @for (name, value) in identity.pairs() { input type="hidden" name=(name) value=(value); }
+                (hidden(&identity))
                 div .fields { @for it in fields { (it.render()) } }
                 div .choices {
                     @for it in boxes { (it.render()) }

@@ -194,6 +194,11 @@ pub(super) fn search_link(page: &str, key: &str, text: &str) -> Markup {
     html! { a href={ "/cluster/" (page) (query) } { (theirs(text)) } }
 }
 
+/// The fields with which a form sends these values unseen.
+pub(super) fn hidden(values: &Params) -> Markup {
+    html! { @for (name, value) in values.pairs() { input type="hidden" name=(name) value=(value); } }
+}
+
 /// Columns' headings. One that starts with `#` is of numbers.
 pub(super) fn headings(names: &[&str]) -> Markup {
     html! {

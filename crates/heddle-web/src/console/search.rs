@@ -17,18 +17,31 @@ pub(super) fn page_of<'a, T>(params: &Params, items: &'a [T], noun: &str) -> (&'
 
 /// Which of `count` rows are on the page that was asked for, and the line that says so.
 pub(super) fn rows_of(params: &Params, count: usize, noun: &str) -> (Range<usize>, Markup) {
-    let last = count.div_ceil(ROWS).max(1);
-    let page = params.number("page").ok().flatten().unwrap_or(1).clamp(1, last);
-    let shown = (page - 1) * ROWS..count.min(page * ROWS);
-    let link = |page: usize| params.link_with("page", &page.to_string());
+    let page = params.number("page").ok().flatten().unwrap_or(1);
+    paged(page, ROWS, count, noun, |page, word| {
+        html! { a id=(word.to_lowercase()) href=(params.link_with("page", &page.to_string())) { (word) } }
+    })
+}
+
+/// The same for pages of `rows`. `turn` makes the control that leads to a page, with its word.
+pub(super) fn paged(
+    page: usize,
+    rows: usize,
+    count: usize,
+    noun: &str,
+    turn: impl Fn(usize, &str) -> Markup,
+) -> (Range<usize>, Markup) {
+    let last = count.div_ceil(rows).max(1);
+    let page = page.clamp(1, last);
+    let shown = (page - 1) * rows..count.min(page * rows);
     let line = html! {
         p .pager {
             span {
                 @if last > 1 { (number(shown.start as u64 + 1)) "–" (number(shown.end as u64)) " of " }
                 (counted(count as u64, noun))
             }
-            @if page > 1 { a #previous href=(link(page - 1)) { "Previous" } }
-            @if page < last { a #next href=(link(page + 1)) { "Next" } }
+            @if page > 1 { (turn(page - 1, "Previous")) }
+            @if page < last { (turn(page + 1, "Next")) }
         }
     };
     (shown, line)

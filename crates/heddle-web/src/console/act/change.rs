@@ -9,11 +9,11 @@ use heddle_core::Refusal;
 use heddle_core::request::Request;
 use maud::{Markup, html};
 
-use super::field::{Field, Mistake, hidden};
+use super::field::{Field, Mistake};
 use super::form::{Offer, Permission};
 use super::posted::Posted;
 use crate::console::frame::Section;
-use crate::console::parts::theirs;
+use crate::console::parts::{hidden, theirs};
 use crate::console::text::sentence;
 use crate::console::visit::Visit;
 use crate::door::Door;

@@ -8,7 +8,6 @@ use maud::{Markup, html};
 
 use crate::console::text::sentence;
 use crate::names::partition_name;
-use crate::params::Params;
 
 pub(super) struct Field {
     pub name: &'static str,
@@ -69,10 +68,6 @@ impl Field {
             }
         }
     }
-}
-
-pub(super) fn hidden(values: &Params) -> Markup {
-    html! { @for (name, value) in values.pairs() { input type="hidden" name=(name) value=(value); } }
 }
 
 /// Options that are shown as they are sent.

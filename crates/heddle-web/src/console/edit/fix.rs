@@ -19,7 +19,7 @@ use super::review::{
 };
 use crate::console::act::{Offer, Posted};
 use crate::console::frame::Section;
-use crate::console::parts::{app_link, counted, number};
+use crate::console::parts::{app_link, counted, hidden, number};
 use crate::console::text::sentence;
 use crate::console::visit::Visit;
 use crate::failure::Failure;
@@ -201,7 +201,7 @@ async fn offer(
         @if follows_file(visit) && fields.get("queue_key").is_some() {
             (for_the_files(before, &after, &offer.commands))
         } @else if !steps.is_empty() {
-            (offer.form(html! { @for (name, value) in fields.pairs() { input type="hidden" name=(name) value=(value); } }))
+            (offer.form(hidden(&fields)))
         } @else if !offer.commands.is_empty() {
             p { "Then run " code { (offer.commands.join("; ")) } "." }
         }

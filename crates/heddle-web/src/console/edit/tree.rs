@@ -11,7 +11,8 @@ use super::draft::{owner, queue_key};
 use super::editor::Editor;
 use super::fields::{Fields, id, in_partition};
 use super::outline::{Entry, InForce};
-use crate::console::parts::{badge, counted, number, table, theirs};
+use crate::console::parts::{badge, table, theirs};
+use crate::console::search::paged;
 
 const ROWS: usize = 200;
 const HEADINGS: [&str; 8] = [
@@ -42,9 +43,9 @@ impl Editor<'_> {
 
     pub(super) fn tree(&self, fields: &mut Fields<'_>) -> Markup {
         let found = self.found();
-        let last = found.len().div_ceil(ROWS).max(1);
-        let page = self.page.clamp(1, last);
-        let shown = (page - 1) * ROWS..found.len().min(page * ROWS);
+        let (shown, pager) = paged(self.page, ROWS, found.len(), "queue", |page, word| {
+            html! { button formaction=(self.address(&self.place().with("page", &page.to_string()))) { (word) } }
+        });
         let mut refused = HashMap::<_, Vec<_>>::new();
         for key in fields.refused_keys() {
             if let Some((path, _)) = owner(key, |it| self.outline.has(it)) {
@@ -52,14 +53,13 @@ impl Editor<'_> {
             }
         }
         let rows = html! {
-            @for queue in &found[shown.clone()] {
+            @for queue in &found[shown] {
                 (self.row(queue, fields))
                 @if let Some(keys) = refused.get(&*queue.path) {
                     tr .refusals { td colspan=(HEADINGS.len()) { @for key in keys { (difference::key(key)) (fields.errors(key)) } } }
                 }
             }
         };
-        let turn = |page: usize| self.address(&self.place().with("page", &page.to_string()));
         html! {
             div .heading {
                 p .tools {
@@ -78,14 +78,7 @@ impl Editor<'_> {
             } @else {
                 div .tree { (table("Queues", &HEADINGS, rows)) }
             }
-            p .pager {
-                span {
-                    @if last > 1 { (number(shown.start as u64 + 1)) "–" (number(shown.end as u64)) " of " }
-                    (counted(found.len() as u64, "queue"))
-                }
-                @if page > 1 { button formaction=(turn(page - 1)) { "Previous" } }
-                @if page < last { button formaction=(turn(page + 1)) { "Next" } }
-            }
+            (pager)
             p .note {
                 "A capacity is a percentage of the parent's, such as " code { "30" } ", a weight, such as " code { "2w" }
                 ", or an amount, such as " code { "[memory=8Gi,vcores=4]" } ". An empty field sets nothing, and shows in italics what the queue has instead."
