@@ -1,5 +1,6 @@
 //! Heddle beside stock YARN and etcd, in one run. `docs/performance.md` has the method and figures.
 
+mod http;
 mod load;
 mod report;
 mod shape;

@@ -8,15 +8,13 @@ use heddle_client::proto::{
     AddLabelsRequest, ApplicationState, ConfigureRequest, LabelDefinition, ListApplicationsRequest,
     ListContainersRequest, Properties, PutRuleRequest, Rule,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::{FILL_PATIENCE, percentile};
-use crate::Args;
 use crate::load::{Demand, Load, host};
 use crate::report::{Report, Target};
 use crate::shape::{QUEUE_PREFIX, Shape, leaf, properties};
 use crate::systems::Heddle;
+use crate::{Args, http};
 
 const APPLICATIONS: u32 = 10_000;
 const REQUESTS: usize = 15;
@@ -62,6 +60,7 @@ const PAGES: &[&str] = &[
     "/cluster/app/{WAITING}/fix",
     "/cluster/configuration/1/restore",
 ];
+const EDITOR: &str = "/cluster/scheduler/edit";
 
 pub(crate) async fn console(args: &Args, report: &mut Report) {
     let shape = args.shape(Shape::LARGE);
@@ -72,11 +71,11 @@ pub(crate) async fn console(args: &Args, report: &mut Report) {
     assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
     load.set_demand(Demand::None);
     load.until_nothing_is_awaited().await;
-    administer(&heddle.client()).await;
+    let version = administer(&heddle.client()).await;
     load.add_backlog(applications - shape.applications, EMPTY).await;
 
     let (address, names) = (heddle.http_address(heddle.follower().await), names(&heddle).await);
-    let listed = get(&address, "/cluster/apps").await.text;
+    let listed = visit(&address, "/cluster/apps", None).await.text;
     let count = if args.bench { "10,000 applications" } else { "20 applications" };
     assert!(listed.contains(count), "the list does not have {count}");
     let size = [
@@ -89,36 +88,47 @@ pub(crate) async fn console(args: &Args, report: &mut Report) {
     for page in PAGES {
         let path =
             names.iter().fold(page.to_string(), |path, (mark, name)| path.replace(mark, name));
-        let (mut times, mut trials, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while times.len() < requests && trials.len() < TRIALS {
-            let Fetched { opened, ended, text } = get(&address, &path).await;
-            times.push(opened.unwrap_or(ended));
-            trials.extend(opened.map(|_| ended));
-            bytes = text.len();
-        }
-        if !trials.is_empty() {
-            report.row(
-                format!("`{page}`, until its trials end"),
-                percentile(&mut trials, 50),
-                "ms",
-            );
-        }
-        let slowest = percentile(&mut times, 100);
-        report.detail(page, &[("slowest, ms", slowest), ("kB", (bytes / 1000) as f64)]);
-        let row = report.row(format!("`{page}`, median"), percentile(&mut times, 50), "ms");
-        row.target(Target::AtMost(TARGET_MS));
+        time(&format!("`{page}`"), requests, async || visit(&address, &path, None).await, report)
+            .await;
     }
+    // The editor's form as its "Review" button posts it, with a lower maximum for a busy queue.
+    let queue = leaf(shape.partitions);
+    let form = format!("base={version}&set.{QUEUE_PREFIX}{queue}.maximum-capacity=10&review=yes");
+    let review = async || {
+        let page = visit(&address, EDITOR, Some(&form)).await;
+        assert!(page.opened.is_some(), "the editor ran no trial: {}", page.text);
+        page
+    };
+    time(&format!("The review of `{EDITOR}`"), requests, review, report).await;
 }
 
-/// Gives the pages a label without nodes, a rule, and a version to go back from.
-async fn administer(client: &Client) {
+/// A page with trials counts until it opens, and has a second row for their end.
+async fn time(name: &str, requests: usize, visit: impl AsyncFn() -> Fetched, report: &mut Report) {
+    let (mut times, mut trials, mut bytes) = (Vec::new(), Vec::new(), 0);
+    while times.len() < requests && trials.len() < TRIALS {
+        let Fetched { opened, ended, text } = visit().await;
+        times.push(opened.unwrap_or(ended));
+        trials.extend(opened.map(|_| ended));
+        bytes = text.len();
+    }
+    if !trials.is_empty() {
+        report.row(format!("{name}, until its trials end"), percentile(&mut trials, 50), "ms");
+    }
+    let slowest = percentile(&mut times, 100);
+    report.detail(name, &[("slowest, ms", slowest), ("kB", (bytes / 1000) as f64)]);
+    let row = report.row(format!("{name}, median"), percentile(&mut times, 50), "ms");
+    row.target(Target::AtMost(TARGET_MS));
+}
+
+/// Gives the pages a label without nodes, a rule, and a version to go back from, which it returns.
+async fn administer(client: &Client) -> u64 {
     let labels = vec![LabelDefinition { name: EMPTY.into(), non_exclusive: false }];
     client.add_labels(AddLabelsRequest { labels, ..Default::default() }).await.unwrap();
     let rule = Rule { name: "spot".into(), host_pattern: "spot-*".into(), ..Default::default() };
     client.put_rule(PutRuleRequest { rule: Some(rule), ..Default::default() }).await.unwrap();
     let key = format!("{QUEUE_PREFIX}{}.maximum-capacity", leaf(0));
     let change = Some(Change::QueueKeys(Properties { values: [(key, "50".into())].into() }));
-    client.configure(ConfigureRequest { change, ..Default::default() }).await.unwrap();
+    client.configure(ConfigureRequest { change, ..Default::default() }).await.unwrap().version
 }
 
 /// What each mark in [`PAGES`] stands for.
@@ -149,18 +159,17 @@ struct Fetched {
     text: String,
 }
 
-/// A page that is refused would be quick, and so does not count.
-async fn get(address: &str, path: &str) -> Fetched {
+/// A page that shows a refusal would be quick, and so does not count.
+async fn visit(address: &str, path: &str, form: Option<&str>) -> Fetched {
     let (began, mut response, mut opened) = (Instant::now(), Vec::new(), None);
-    let mut connection = TcpStream::connect(address).await.unwrap();
-    let request = format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n");
-    connection.write_all(request.as_bytes()).await.unwrap();
-    while connection.read_buf(&mut response).await.unwrap() > 0 {
+    let on_piece = |piece: &[u8]| {
+        response.extend_from_slice(piece);
         if opened.is_none() && String::from_utf8_lossy(&response).contains(TRYING) {
             opened = Some(began.elapsed());
         }
-    }
+    };
+    http::fetch(address, path, form, on_piece).await;
     let (ended, text) = (began.elapsed(), String::from_utf8(response).unwrap());
-    assert!(text.starts_with("HTTP/1.0 200") && !text.contains("refused\""), "{path}: {text}");
+    assert!(!text.contains("refused\""), "{path}: {text}");
     Fetched { opened, ended, text }
 }
