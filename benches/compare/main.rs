@@ -6,6 +6,7 @@ mod report;
 mod shape;
 mod systems;
 mod trials;
+mod workload;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,10 +14,10 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
-use crate::load::Demand;
 use crate::report::Report;
 use crate::shape::Shape;
 use crate::systems::{Realm, Scheduling};
+use crate::workload::Pace;
 
 /// The binary's, since the core is timed in this process.
 #[global_allocator]
@@ -50,8 +51,11 @@ struct Args {
     #[arg(long)]
     no_stock: bool,
     /// Stock's settings to try. The best is compared with
-    #[arg(long, value_delimiter = ',', default_value = "asynchronous,batched,defaults")]
+    #[arg(long, value_delimiter = ',', default_value = "batched,asynchronous,defaults")]
     stock_settings: Vec<Scheduling>,
+    /// The paces at which to try stock: the first with all its settings, and others with the best
+    #[arg(long, value_delimiter = ',', default_value = "fast,slow")]
+    stock_paces: Vec<Pace>,
     /// How long to measure each rate and latency. A warm-up of half as long comes first
     #[arg(long, default_value_t = 30)]
     seconds: u64,
@@ -64,11 +68,11 @@ struct Args {
     /// How often to kill stock, which takes it minutes each time
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     stock_faults: u32,
-    /// How often an AM polls at full load
+    /// How often an AM polls at the fast pace
     #[arg(long, default_value_t = 200)]
     poll_ms: u64,
-    /// How many containers an AM asks for at a time at full load
-    #[arg(long, default_value_t = 120)]
+    /// How many containers an AM asks for at a time at the fast pace
+    #[arg(long, default_value_t = 400)]
     ask: u32,
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_heddle"), hide_default_value = true)]
     heddle: PathBuf,
@@ -85,15 +89,12 @@ struct Args {
 
 impl Args {
     fn shape(&self, full_size: Shape) -> Shape {
-        if self.bench { full_size } else { Shape::TINY }
+        let Shape { fullness, grants_per_beat, .. } = full_size;
+        if self.bench { full_size } else { Shape { fullness, grants_per_beat, ..Shape::TINY } }
     }
 
     fn span(&self) -> Duration {
         Duration::from_secs(self.seconds)
-    }
-
-    fn full_load(&self) -> Demand {
-        Demand::Endless { ask: self.ask, poll: Duration::from_millis(self.poll_ms) }
     }
 
     fn kdc_programs(&self) -> PathBuf {
@@ -117,7 +118,7 @@ async fn main() {
             endurance_seconds: 0,
             faults: 1,
             stock_faults: 1,
-            ask: 10,
+            stock_paces: vec![Pace::Fast],
             stock_settings,
             ..args
         };

@@ -11,7 +11,6 @@ pub(crate) const USERS: u32 = 50;
 pub(crate) const TASK_MB: [u64; 3] = [1024, 2048, 4096];
 const PARENTS: u32 = 10;
 const LEAVES_PER_PARENT: u32 = 10;
-const FULLNESS: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
@@ -21,6 +20,11 @@ pub(crate) struct Shape {
     pub partitions: u32,
     pub applications: u32,
     pub heartbeat: Duration,
+    /// The part of each partition that running tasks keep in use.
+    pub fullness: f64,
+    /// For every so many grants in a partition, its node that has been silent longest beats at once,
+    /// as a NodeManager does when a task ends. That adds heartbeats only where each would bring more.
+    pub grants_per_beat: Option<u32>,
 }
 
 impl Shape {
@@ -31,11 +35,23 @@ impl Shape {
         partitions: 8,
         applications: 500,
         heartbeat: Duration::from_secs(1),
+        fullness: 0.9,
+        grants_per_beat: None,
     };
+    /// As many containers, which can turn over twice a second. A grant holds its room until its AM
+    /// polls, so at that rate a quarter of the cluster is on its way to the AMs.
+    pub(crate) const FAST: Self =
+        Self { node_mb: 320 << 10, fullness: 0.72, grants_per_beat: Some(50), ..Self::STANDARD };
     /// Over 200,000 containers.
     pub(crate) const LARGE: Self = Self { nodes: 10_000, node_mb: 56 << 10, ..Self::STANDARD };
-    pub(crate) const TINY: Self =
-        Self { nodes: 16, node_mb: 32 << 10, partitions: 2, applications: 4, ..Self::STANDARD };
+    pub(crate) const TINY: Self = Self {
+        nodes: 16,
+        node_mb: 32 << 10,
+        partitions: 2,
+        applications: 4,
+        heartbeat: Duration::from_millis(250),
+        ..Self::STANDARD
+    };
 
     /// The partition of the node or application with this number.
     pub(crate) fn partition(&self, n: u32) -> usize {
@@ -55,7 +71,7 @@ impl Shape {
 
     /// How much of one partition is kept in use.
     pub(crate) fn level_mb(&self) -> u64 {
-        (f64::from(self.nodes / self.partitions) * self.node_mb as f64 * FULLNESS) as u64
+        (f64::from(self.nodes / self.partitions) * self.node_mb as f64 * self.fullness) as u64
     }
 
     pub(crate) fn total_mb(&self) -> u64 {

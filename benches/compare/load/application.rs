@@ -1,5 +1,6 @@
 //! When an application asks, and how often it polls.
 
+use std::iter;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,8 @@ const IDLE_POLL: Duration = Duration::from_secs(1);
 const PACED_ASK: u32 = 5;
 
 pub(super) async fn run(stage: Arc<Stage>, mut master: Master, caller: usize) {
-    sleep(IDLE_POLL.mul_f64(fastrand::f64())).await;
+    let idle_poll = IDLE_POLL.min(stage.shape.heartbeat);
+    sleep(idle_poll.mul_f64(fastrand::f64())).await;
     // When a paced demand's next ask is due, and when the one under way was.
     let (mut next_due, mut was_due) = (None, None);
     loop {
@@ -41,14 +43,12 @@ pub(super) async fn run(stage: Arc<Stage>, mut master: Master, caller: usize) {
         if let Some(reply) = master.poll().await {
             let mut ledger = stage.ledger.lock();
             ledger.awaited -= awaited - master.awaited;
-            for container in &reply.allocated_containers {
-                ledger.start(container);
-                ledger.waits.extend(was_due.map(|due| due.elapsed()));
+            reply.grants().for_each(|grant| ledger.start(&grant));
+            if let Some(due) = was_due {
+                ledger.waits.extend(iter::repeat_n(due.elapsed(), reply.grants().len()));
             }
-            for status in &reply.completed_container_statuses {
-                ledger.counts.completed += 1;
-                ledger.counts.lost += u64::from(status.exit_status() != 0);
-            }
+            ledger.counts.completed += reply.completed;
+            ledger.counts.lost += reply.failed;
             ledger.counts.polls += 1;
             ledger.served[caller] = Some(began);
         }
@@ -56,8 +56,8 @@ pub(super) async fn run(stage: Arc<Stage>, mut master: Master, caller: usize) {
         let wake = match (demand, next_due) {
             (Demand::Endless { poll, .. }, _) => began + poll,
             (Demand::Paced { .. }, _) if master.awaited > 0 => began + EAGER_POLL,
-            (_, Some(due)) => due.min(began + IDLE_POLL),
-            (_, None) => began + IDLE_POLL,
+            (_, Some(due)) => due.min(began + idle_poll),
+            (_, None) => began + idle_poll,
         };
         sleep_until(wake.into()).await;
     }

@@ -4,6 +4,7 @@ use heddle_ipc::{Client, ClientError, Exception, Login};
 use prost::Message;
 
 const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
+const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
 
 pub(super) struct Link {
     addresses: Vec<String>,
@@ -19,8 +20,8 @@ impl Link {
     }
 
     /// Like Hadoop's own client, it starts with the first address, stays with one that answers, and
-    /// moves to the next at once. `None` if that does not answer either. Hadoop's would then back
-    /// off for many seconds, but the callers here try again at their next heartbeat.
+    /// moves to the next at once. `None` if that does not answer either, or is too busy. Hadoop's
+    /// would then back off for many seconds, but the callers here try again at their next heartbeat.
     pub(super) async fn call<R: Message + Default>(
         &mut self,
         method: &str,
@@ -35,6 +36,9 @@ impl Link {
             if let Some(client) = &self.client {
                 match client.call(method, request).await {
                     Ok(reply) => return Some(Ok(reply)),
+                    Err(ClientError::Remote(exception)) if exception.class == RETRIABLE => {
+                        return None;
+                    }
                     Err(ClientError::Remote(exception)) if !has_stepped_down(&exception) => {
                         return Some(Err(exception));
                     }

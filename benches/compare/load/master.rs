@@ -7,6 +7,7 @@ use heddle_yarn_proto::*;
 use tokio::time::sleep;
 
 use super::link::Link;
+use super::wire::Allocation;
 use super::{LOOK_EVERY, PATIENCE, Stage, resource};
 use crate::shape::{self, TASK_MB};
 
@@ -89,7 +90,7 @@ impl Master {
     }
 
     /// One allocate call, after registering if that is due. `None` if there was no answer.
-    pub(super) async fn poll(&mut self) -> Option<AllocateResponseProto> {
+    pub(super) async fn poll(&mut self) -> Option<Allocation> {
         loop {
             if !self.is_registered {
                 self.register().await?;
@@ -100,7 +101,7 @@ impl Master {
                 response_id: Some(self.response_id),
                 ..Default::default()
             };
-            let reply: AllocateResponseProto = match self.link.call("allocate", &request).await? {
+            let reply: Allocation = match self.link.call("allocate", &request).await? {
                 // Stock forgets its AMs and their asks when it fails over.
                 Err(refusal) if refusal.class == NOT_REGISTERED => {
                     self.is_registered = false;
@@ -108,8 +109,8 @@ impl Master {
                 }
                 reply => reply.unwrap(),
             };
-            (self.response_id, self.is_ask_unsent) = (reply.response_id(), false);
-            self.awaited = self.awaited.saturating_sub(reply.allocated_containers.len() as u32);
+            (self.response_id, self.is_ask_unsent) = (reply.response_id, false);
+            self.awaited = self.awaited.saturating_sub(reply.grants().len() as u32);
             self.releases.clear();
             return Some(reply);
         }

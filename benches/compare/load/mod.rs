@@ -8,6 +8,7 @@ mod link;
 mod master;
 mod node;
 mod probe;
+mod wire;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -110,6 +111,10 @@ impl Load {
 
     fn spawn(&mut self, actor: impl Future<Output = ()> + Send + 'static) {
         self.actors.spawn_on(actor, self.runtime.as_ref().unwrap().handle());
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.stage.shape
     }
 
     pub(crate) fn set_demand(&self, demand: Demand) {

@@ -4,14 +4,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use heddle_yarn_proto::*;
-use tokio::time::{sleep, sleep_until};
+use prost::Message;
+use tokio::time::{sleep, sleep_until, timeout_at};
 
 use super::ledger::{Task, host};
 use super::link::Link;
+use super::wire::{EncodedId, Heartbeat, Orders};
 use super::{Stage, resource};
 
 const PROTOCOL: &str = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB";
 const PORT: i32 = 8041;
+/// Room for one container in a heartbeat, and for all else in it.
+const STATUS_BYTES: usize = 64;
 
 struct Node {
     stage: Arc<Stage>,
@@ -19,7 +23,7 @@ struct Node {
     caller: usize,
     link: Link,
     /// Kept until a heartbeat that lists them has been answered.
-    ended: Vec<ContainerIdProto>,
+    ended: Vec<EncodedId>,
 }
 
 pub(super) async fn run(stage: Arc<Stage>, number: u32, caller: usize) {
@@ -34,11 +38,10 @@ pub(super) async fn run(stage: Arc<Stage>, number: u32, caller: usize) {
 }
 
 impl Node {
-    fn status(&self, response_id: i32, containers: Vec<ContainerStatusProto>) -> NodeStatusProto {
+    fn status(&self, response_id: i32) -> NodeStatusProto {
         NodeStatusProto {
             node_id: Some(NodeIdProto { host: Some(host(self.number)), port: Some(PORT) }),
             response_id: Some(response_id),
-            containers_statuses: containers,
             node_health_status: Some(NodeHealthStatusProto {
                 is_node_healthy: Some(true),
                 health_report: Some(String::new()),
@@ -49,12 +52,12 @@ impl Node {
     }
 
     async fn register(&mut self) -> RegisterNodeManagerResponseProto {
-        let (shape, status) = (self.stage.shape, self.status(0, Vec::new()));
+        let (shape, status) = (self.stage.shape, self.status(0));
         let label = shape.label(self.number);
-        let survivor = |task: Task| NmContainerStatusProto {
-            container_id: Some(task.id),
+        let survivor = |task: &Task| NmContainerStatusProto {
+            container_id: Some(task.id.decoded()),
             container_state: Some(ContainerStateProto::CRunning.into()),
-            resource: resource(task.memory_mb),
+            resource: resource(task.memory_mb.into()),
             priority: Some(PriorityProto { priority: Some(task.priority) }),
             node_label_expression: Some(label.clone()),
             ..Default::default()
@@ -71,6 +74,7 @@ impl Node {
                 .ledger
                 .lock()
                 .report(self.number)
+                .iter()
                 .map(survivor)
                 .collect(),
             node_labels: Some(NodeLabelsProto { node_labels: labels.into_iter().collect() }),
@@ -88,20 +92,18 @@ impl Node {
     }
 
     async fn beat_until_resync(&mut self, welcome: RegisterNodeManagerResponseProto) {
-        let mut request = NodeHeartbeatRequestProto {
-            last_known_container_token_master_key: welcome.container_token_master_key,
-            last_known_nm_token_master_key: welcome.nm_token_master_key,
-            ..Default::default()
-        };
         let mut response_id = 0;
         loop {
             let began = Instant::now();
-            let containers = self.containers();
-            request.node_status = Some(self.status(response_id, containers));
+            let request = Heartbeat {
+                status: self.status_with_containers(response_id),
+                container_key: welcome.container_token_master_key.clone(),
+                node_key: welcome.nm_token_master_key.clone(),
+            };
             if let Some(reply) = self.link.call("nodeHeartbeat", &request).await {
-                let reply: NodeHeartbeatResponseProto = reply.unwrap();
-                match reply.node_action() {
-                    NodeActionProto::Normal => response_id = reply.response_id(),
+                let reply: Orders = reply.unwrap();
+                match reply.action() {
+                    NodeActionProto::Normal => response_id = reply.response_id,
                     NodeActionProto::Resync => return,
                     NodeActionProto::Shutdown => panic!("{reply:?}"),
                 }
@@ -110,24 +112,29 @@ impl Node {
                 ledger.counts.heartbeats += 1;
                 ledger.served[self.caller] = Some(began);
             }
-            sleep_until((began + self.stage.shape.heartbeat).into()).await;
+            drop(request);
+            self.rest_until(began + self.stage.shape.heartbeat).await;
         }
     }
 
-    fn containers(&mut self) -> Vec<ContainerStatusProto> {
-        let status = |id, state: ContainerStateProto, exit_status| ContainerStatusProto {
-            container_id: Some(id),
-            state: Some(state.into()),
-            exit_status,
-            ..Default::default()
-        };
+    fn status_with_containers(&mut self, response_id: i32) -> Vec<u8> {
         let mut ledger = self.stage.ledger.lock();
         ledger.end_surplus(self.number, &mut self.ended);
         let running = ledger.report(self.number);
-        let running = running.map(|task| status(task.id, ContainerStateProto::CRunning, None));
-        let ended = self.ended.iter();
-        running
-            .chain(ended.map(|id| status(*id, ContainerStateProto::CComplete, Some(0))))
-            .collect()
+        let mut status = Vec::with_capacity((1 + running.len() + self.ended.len()) * STATUS_BYTES);
+        self.status(response_id).encode(&mut status).unwrap();
+        running.iter().for_each(|task| task.id.put_running(&mut status));
+        self.ended.iter().for_each(|id| id.put_succeeded(&mut status));
+        status
+    }
+
+    async fn rest_until(&self, due: Instant) {
+        if self.stage.shape.grants_per_beat.is_none() {
+            return sleep_until(due.into()).await;
+        }
+        let woken = self.stage.ledger.lock().rest(self.number, due);
+        if timeout_at(due.into(), woken).await.is_err() {
+            self.stage.ledger.lock().rise(self.number, due);
+        }
     }
 }

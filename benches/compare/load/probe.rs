@@ -34,7 +34,7 @@ impl Probe for HadoopProbe {
         loop {
             let began = Instant::now();
             if let Some(reply) = self.0.poll().await {
-                self.0.releases.extend(reply.allocated_containers.iter().filter_map(|it| it.id));
+                self.0.releases.extend(reply.grants().map(|grant| grant.id.decoded()));
             }
             if self.0.awaited == 0 {
                 return;

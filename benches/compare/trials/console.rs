@@ -9,8 +9,8 @@ use heddle_client::proto::{
     ListContainersRequest, Properties, PutRuleRequest, Rule,
 };
 
-use super::{FILL_PATIENCE, percentile};
-use crate::load::{Demand, Load, host};
+use super::{fill, percentile};
+use crate::load::{Load, host};
 use crate::report::{Report, Target};
 use crate::shape::{QUEUE_PREFIX, Shape, leaf, properties};
 use crate::systems::Heddle;
@@ -68,9 +68,7 @@ pub(crate) async fn console(args: &Args, report: &mut Report) {
     let settings = properties([("yarn.scheduler.configuration.store.class", "memory")]);
     let heddle = Heddle::start(&args.heddle, shape, settings).await;
     let mut load = Load::start(shape, &heddle.addresses_from(heddle.leader().await)).await;
-    assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
-    load.set_demand(Demand::None);
-    load.until_nothing_is_awaited().await;
+    fill(args, &mut load).await;
     let version = administer(&heddle.client()).await;
     load.add_backlog(applications - shape.applications, EMPTY).await;
 

@@ -9,9 +9,9 @@ use heddle_client::proto::ReplicaRequest;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGSTOP};
 use tokio::time::{interval, sleep};
 
-use super::{FILL_PATIENCE, percentile};
+use super::{fill, percentile};
 use crate::Args;
-use crate::load::{Demand, HadoopProbe, Load, NativeProbe, Probe};
+use crate::load::{HadoopProbe, Load, NativeProbe, Probe};
 use crate::report::{Report, Target};
 use crate::shape::{Properties, Shape};
 use crate::systems::{Etcd, Heddle, Scheduling, Stock, Timers};
@@ -38,7 +38,7 @@ pub(crate) async fn failover(args: &Args, report: &mut Report) {
     let shape = args.shape(Shape::LARGE);
     let mut heddle = Heddle::start(&args.heddle, shape, Properties::new()).await;
     let mut load = Load::start(shape, &heddle.addresses_from(heddle.leader().await)).await;
-    fill("Heddle", args, &mut load, report).await;
+    prepare("Heddle", args, &mut load, report).await;
     let killed = median("Heddle, killed", kill(args, &mut heddle, &mut load).await, report);
     let frozen = median("Heddle, frozen", freeze(args, &mut heddle, &mut load).await, report);
     let handed = median("Heddle, handing over", hand_over(args, &heddle, &mut load).await, report);
@@ -71,11 +71,8 @@ fn median(name: &str, mut times: Vec<Duration>, report: &mut Report) -> f64 {
     median
 }
 
-/// From then on the nodes and AMs only keep in touch.
-async fn fill(name: &str, args: &Args, load: &mut Load, report: &mut Report) {
-    assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
-    load.set_demand(Demand::None);
-    load.until_nothing_is_awaited().await;
+async fn prepare(name: &str, args: &Args, load: &mut Load, report: &mut Report) {
+    fill(args, load).await;
     report.detail(
         format!("{name}, before the faults"),
         &[("containers", load.counts().running as f64)],
@@ -177,7 +174,7 @@ impl StockPair {
         let first = if args.bench { Timers::Defaults } else { Timers::Short { session_ms: 4_000 } };
         let stock = Stock::pair(jars, shape, Scheduling::Batched, STOCK_HEAP_MB, first).await;
         let mut load = Load::start(shape, &stock.addresses()).await;
-        fill("stock", args, &mut load, report).await;
+        prepare("stock", args, &mut load, report).await;
         Self { shape, stock, probe: HadoopProbe::start(&load).await, load }
     }
 }

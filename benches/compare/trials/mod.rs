@@ -4,6 +4,7 @@ mod console;
 mod core;
 mod failover;
 mod pauses;
+mod rates;
 mod reads;
 mod secure;
 mod sustained;
@@ -19,9 +20,20 @@ pub(crate) use self::reads::reads;
 pub(crate) use self::secure::secure;
 pub(crate) use self::sustained::sustained;
 pub(crate) use self::takeover::takeover;
+use crate::Args;
+use crate::load::{Demand, Load};
+use crate::workload::Pace;
 
 /// How long a cluster may take to fill.
 const FILL_PATIENCE: Duration = Duration::from_secs(900);
+
+/// Fills the cluster. From then on the nodes and AMs only keep in touch.
+async fn fill(args: &Args, load: &mut Load) {
+    let demand = args.workload(Pace::Slow).demand;
+    assert!(load.fill(demand, FILL_PATIENCE).await, "the cluster does not fill");
+    load.set_demand(Demand::None);
+    load.until_nothing_is_awaited().await;
+}
 
 /// By nearest rank, in milliseconds.
 fn percentile(times: &mut [Duration], percent: usize) -> f64 {

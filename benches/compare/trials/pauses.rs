@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use heddle_client::proto::{MapNodesRequest, Mapping};
 use tokio::time::sleep;
 
-use super::FILL_PATIENCE;
+use super::{FILL_PATIENCE, fill};
 use crate::Args;
 use crate::load::{Demand, Load, NativeProbe, Probe, host};
 use crate::report::{Report, Target};
@@ -43,9 +43,7 @@ pub(crate) async fn pauses(args: &Args, report: &mut Report) {
     report.row(figure, longest(waits.iter()), "ms");
 
     load.add_applications().await;
-    assert!(load.fill(args.full_load(), FILL_PATIENCE).await, "the cluster does not fill");
-    load.set_demand(Demand::None);
-    load.until_nothing_is_awaited().await;
+    fill(args, &mut load).await;
     load.set_demand(Demand::Paced { per_second: CHURN.min(shape.nodes.into()) });
     let (written, waits) = probing(&mut probe, snapshots(&heddle, leader)).await;
     let is_near = |(at, _): &&Wait| {

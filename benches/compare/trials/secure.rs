@@ -1,17 +1,19 @@
 //! The standard workload with Kerberos and `privacy`, and without, for both systems.
 
-use super::sustained::{AMPLE_HEAP_MB, measure, warm_up};
+use super::rates::{measure, warmed_up};
+use super::sustained::AMPLE_HEAP_MB;
 use crate::Args;
-use crate::load::Load;
 use crate::report::{Report, Target};
-use crate::shape::{Properties, Shape};
+use crate::shape::Properties;
 use crate::systems::{Addresses, Heddle, Realm, Scheduling, Stock};
+use crate::workload::Pace;
 
 /// Stock's best in the sustained trial.
 const SCHEDULING: Scheduling = Scheduling::Batched;
 
 pub(crate) async fn secure(args: &Args, report: &mut Report) {
-    let (shape, realm) = (args.shape(Shape::STANDARD), Realm::start(&args.kdc_programs()).await);
+    let (shape, realm) =
+        (args.workload(Pace::Fast).shape, Realm::start(&args.kdc_programs()).await);
     let mut ratios = Vec::new();
     for (site, realm) in [("without Kerberos", None), ("with `privacy`", Some(&realm))] {
         let heddle = Heddle::in_realm(&args.heddle, shape, Properties::new(), realm).await;
@@ -44,8 +46,6 @@ async fn grants(
     pids: &[u32],
     report: &mut Report,
 ) -> f64 {
-    let shape = args.shape(Shape::STANDARD);
-    let mut load = Load::start(shape, addresses).await;
-    warm_up(args, &mut load).await;
-    measure(name, &mut load, shape, pids, args.span(), report).await.grants
+    let mut load = warmed_up(args, args.workload(Pace::Fast), addresses).await;
+    measure(name, &mut load, pids, args.span(), report).await.grants
 }
