@@ -32,6 +32,16 @@ impl QueueEdit {
     /// What each of the scheduler's keys starts with.
     pub const PREFIX: &str = "yarn.scheduler.capacity.";
 
+    /// The whole key of a queue's `name`.
+    pub fn key(path: &str, name: &str) -> String {
+        format!("{PREFIX}{path}.{name}")
+    }
+
+    /// A key's value as it was written, or nothing if it is not set.
+    pub fn value_in<'a>(source: &'a Source, key: &str) -> &'a str {
+        source.queues.get(key).or(source.settings.get(key)).map_or("", |it| it)
+    }
+
     /// What `scheduler-conf` shows: the queue file, and the scheduler's keys among the settings.
     pub fn scope(source: &Source) -> BTreeMap<&str, &str> {
         let settings = source.settings.iter().filter(|(key, _)| key.starts_with(PREFIX));
@@ -51,7 +61,7 @@ impl QueueEdit {
             set_children(source, parent, &siblings);
         }
         for path in &self.remove {
-            let below = key(path, "");
+            let below = Self::key(path, "");
             for properties in [&mut source.queues, &mut source.settings] {
                 let own = properties.range(below.clone()..).map(|(key, _)| key);
                 for key in Vec::from_iter(own.take_while(|it| it.starts_with(&below)).cloned()) {
@@ -61,7 +71,7 @@ impl QueueEdit {
             source.file_warnings.retain(|warning| !warning.key.starts_with(&below));
         }
         for (path, keys) in &self.add {
-            keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
+            keys.iter().for_each(|(name, value)| set(source, Self::key(path, name), value));
         }
         let added = BTreeSet::from_iter(self.add.iter().map(|(path, _)| path.as_str()));
         for (parent, names) in by_parent(self.add.iter().map(|(path, _)| path))? {
@@ -74,12 +84,12 @@ impl QueueEdit {
             siblings.extend(names.into_iter().map(String::from));
             match added.contains(parent) {
                 // A new queue was never a leaf, so all the keys that it came with are a parent's.
-                true => set(source, key(parent, "queues"), &siblings.join(",")),
+                true => set(source, Self::key(parent, "queues"), &siblings.join(",")),
                 false => set_children(source, parent, &siblings),
             }
         }
         for (path, keys) in &self.update {
-            keys.iter().for_each(|(name, value)| set(source, key(path, name), value));
+            keys.iter().for_each(|(name, value)| set(source, Self::key(path, name), value));
         }
         self.global.iter().for_each(|(key, value)| set(source, key.clone(), value));
         Ok(())
@@ -111,10 +121,6 @@ impl QueueEdit {
     }
 }
 
-fn key(path: &str, name: &str) -> String {
-    format!("{PREFIX}{path}.{name}")
-}
-
 /// The queues' names under each parent, whose list then has to be rewritten only once.
 fn by_parent<'a>(
     paths: impl IntoIterator<Item = &'a String>,
@@ -135,8 +141,7 @@ fn split(path: &str) -> Result<(&str, &str), Refusal> {
 }
 
 fn children(source: &Source, parent: &str) -> Vec<String> {
-    let key = key(parent, "queues");
-    let list = source.queues.get(&key).or(source.settings.get(&key)).map_or("", |it| it);
+    let list = QueueEdit::value_in(source, &QueueEdit::key(parent, "queues"));
     list.split(',').map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect()
 }
 
@@ -144,9 +149,9 @@ fn children(source: &Source, parent: &str) -> Vec<String> {
 /// kinds have none in common.
 fn set_children(source: &mut Source, parent: &str, names: &[String]) {
     if children(source, parent).is_empty() != names.is_empty() {
-        set(source, key(parent, "ordering-policy"), "");
+        set(source, QueueEdit::key(parent, "ordering-policy"), "");
     }
-    set(source, key(parent, "queues"), &names.join(","));
+    set(source, QueueEdit::key(parent, "queues"), &names.join(","));
 }
 
 /// A key stays among the settings if it is there. Unset, it must not show through from there.

@@ -10,6 +10,7 @@ use heddle_core::{Partition, Refusal};
 use heddle_rm::views::PartitionsView;
 use maud::{Markup, html};
 
+use super::act::partition_options;
 use super::parts::hidden;
 use super::text::sentence;
 use crate::names::partition_name;
@@ -156,8 +157,8 @@ impl Filter {
 
     pub(super) fn partitions(&mut self, known: &PartitionsView) -> Vec<Partition> {
         let names = || known.all().iter().map(|it| partition_name(&it.name));
-        let options = [("", "Any")].into_iter().chain(names().map(|it| (it, it)));
-        let options = options.map(|(value, caption)| (value.into(), caption.into())).collect();
+        let mut options = vec![(String::new(), "Any".into())];
+        options.extend(partition_options(known));
         let mut chosen = Vec::new();
         let given = self.menu("partition", "Partition", options);
         if given.len() > MOST_VALUES {

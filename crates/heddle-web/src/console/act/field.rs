@@ -75,7 +75,7 @@ pub(super) fn plain<'a>(values: impl IntoIterator<Item = &'a str>) -> Vec<(Strin
     values.into_iter().map(|it| (it.into(), it.into())).collect()
 }
 
-pub(super) fn partition_options(partitions: &PartitionsView) -> Vec<(String, String)> {
+pub(in crate::console) fn partition_options(partitions: &PartitionsView) -> Vec<(String, String)> {
     plain(partitions.all().iter().map(|it| partition_name(&it.name)))
 }
 

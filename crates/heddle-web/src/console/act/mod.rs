@@ -17,6 +17,7 @@ mod visitor;
 use axum::routing::get;
 
 use self::change::Asked;
+pub(super) use self::field::partition_options;
 pub(super) use self::form::{Offer, Permission, command};
 pub(super) use self::posted::Posted;
 use super::frame::Section;

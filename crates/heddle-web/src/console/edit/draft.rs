@@ -77,17 +77,17 @@ impl Draft {
         self.base = version;
         self.added.retain(|path| !is_declared(path));
         self.removed.retain(|path| is_declared(path));
-        self.keys.retain(|key, value| *value != from_browser(value_in(source, key)));
+        self.keys.retain(|key, value| *value != from_browser(QueueEdit::value_in(source, key)));
         let clash = |key: &String| {
             let shown = self.shown.remove(key).unwrap_or_default();
-            (shown != from_browser(value_in(source, key)))
+            (shown != from_browser(QueueEdit::value_in(source, key)))
                 .then(|| Clash { key: key.clone(), shown })
         };
         self.keys.keys().filter_map(clash).collect()
     }
 
     pub(super) fn set(&mut self, key: String, value: String, source: &Source) {
-        match value == value_in(source, &key) {
+        match value == QueueEdit::value_in(source, &key) {
             true => self.keys.remove(&key),
             false => self.keys.insert(key, value),
         };
@@ -96,7 +96,7 @@ impl Draft {
     /// A new queue is forgotten. Any other keeps what was typed for it, in case it is to stay after all.
     pub(super) fn remove(&mut self, path: &str) {
         if self.added.iter().any(|it| it == path) {
-            let keys = queue_key(path, "");
+            let keys = QueueEdit::key(path, "");
             self.added.retain(|it| !lineage(it).any(|above| above == path));
             self.keys.retain(|key, _| !key.starts_with(&keys));
         } else {
@@ -143,7 +143,7 @@ impl Draft {
             @for path in &self.removed { input type="hidden" name="removed" value=(path); }
             @for (key, value) in self.keys.iter().filter(|(key, _)| !with_fields.contains(*key)) {
                 input type="hidden" name={ (TYPED) (key) } value=(value);
-                input type="hidden" name={ (SHOWN) (key) } value=(value_in(source, key));
+                input type="hidden" name={ (SHOWN) (key) } value=(QueueEdit::value_in(source, key));
             }
         }
     }
@@ -159,15 +159,6 @@ pub(super) fn check_depth(path: &str) -> Result<(), Refusal> {
 /// A browser sends each end of a line as two characters.
 fn from_browser(value: &str) -> String {
     value.replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// A key's value as it was written, or nothing if it is not set.
-pub(super) fn value_in<'a>(source: &'a Source, key: &str) -> &'a str {
-    source.queues.get(key).or(source.settings.get(key)).map_or("", |it| it)
-}
-
-pub(super) fn queue_key(path: &str, name: &str) -> String {
-    format!("{}{path}.{name}", QueueEdit::PREFIX)
 }
 
 /// The queue that a key is of, and the rest of the key.

@@ -13,7 +13,7 @@ use heddle_rm::{Action, ConfigChange, QueueEdit};
 use maud::{Markup, html};
 
 use super::difference::{self, difference_table, differences};
-use super::draft::{Clash, Draft, owner, queue_key, value_in};
+use super::draft::{Clash, Draft, owner};
 use super::fields::{Fields, in_partition};
 use super::findings::findings_table;
 use super::outline::Outline;
@@ -169,7 +169,7 @@ impl<'a> Editor<'a> {
             html! {
                 tr {
                     th .name scope="row" { (difference::key(key)) }
-                    @for (it, name) in [shown, value_in(&now.source, key), &self.draft.keys[key]].iter().zip(&CLASH[1..]) {
+                    @for (it, name) in [shown, QueueEdit::value_in(&now.source, key), &self.draft.keys[key]].iter().zip(&CLASH[1..]) {
                         td .name data-label=(name) { (difference::value(it)) }
                     }
                 }
@@ -214,7 +214,7 @@ impl<'a> Editor<'a> {
             self.page = 1;
         }
         if let Some(path) = new_queue {
-            self.show_key(queue_key(&path, &in_partition(&self.partition, "capacity")));
+            self.show_key(QueueEdit::key(&path, &in_partition(&self.partition, "capacity")));
         }
         let value = posted.pairs().find(|(name, _)| name == "new_value").unwrap_or_default().1;
         match form.get("new_key").map(str::trim) {

@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use heddle_config::Finding;
 use heddle_core::Partition;
 use heddle_core::config::Source;
+use heddle_rm::QueueEdit;
 use maud::{Markup, html};
 
 use super::difference;
-use super::draft::{Draft, SHOWN, TYPED, value_in};
+use super::draft::{Draft, SHOWN, TYPED};
 use super::findings::words;
 
 /// Makes one page's fields, and remembers which keys have one.
@@ -36,7 +37,7 @@ impl<'a> Fields<'a> {
     /// `label` is for a field that has no label of its own. `default` is what an unset key comes to.
     pub(super) fn control(&mut self, key: &str, label: Option<&str>, default: &str) -> Markup {
         self.made.insert(key.into());
-        let shown = value_in(self.source, key);
+        let shown = QueueEdit::value_in(self.source, key);
         let typed = self.draft.keys.get(key);
         let value = typed.map_or(shown, |it| it);
         let (id, name) = (id("key", key), format!("{TYPED}{key}"));
@@ -67,7 +68,7 @@ impl<'a> Fields<'a> {
         html! {
             @if self.draft.keys.contains_key(key) {
                 small .hint id=[(!self.errors.contains_key(key)).then(|| id("notes", key))] {
-                    "was " (difference::value(value_in(self.source, key)))
+                    "was " (difference::value(QueueEdit::value_in(self.source, key)))
                 }
             }
         }

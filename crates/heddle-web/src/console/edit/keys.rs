@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use heddle_rm::QueueEdit;
 use maud::{Markup, html};
 
-use super::draft::{owner, queue_key};
+use super::draft::owner;
 use super::editor::Editor;
 use super::fields::{Fields, id, in_partition};
 use crate::console::parts::theirs;
@@ -86,11 +86,11 @@ const OF_THE_SCHEDULER: Keys = &[
 
 impl Editor<'_> {
     pub(super) fn queue_keys(&self, path: &str, fields: &mut Fields<'_>) -> Markup {
-        let prefix = queue_key(path, "");
+        let prefix = QueueEdit::key(path, "");
         html! {
             h2 .name { "Keys of " (theirs(path)) }
             // Adding and removing queues changes this key, which has no field unless it was typed.
-            @if !self.draft.keys.contains_key(&queue_key(path, "queues")) { (fields.errors(&queue_key(path, "queues"))) }
+            @if !self.draft.keys.contains_key(&QueueEdit::key(path, "queues")) { (fields.errors(&QueueEdit::key(path, "queues"))) }
             (group(&format!("In partition {}", partition_name(&self.partition)), html! {
                 @for (name, hint) in IN_A_PARTITION { (field(fields, &prefix, &in_partition(&self.partition, name), hint)) }
             }))

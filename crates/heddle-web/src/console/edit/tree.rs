@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use heddle_core::Fraction;
 use heddle_core::units::memory;
+use heddle_rm::QueueEdit;
 use maud::{Markup, html};
 
 use super::difference;
-use super::draft::{owner, queue_key};
+use super::draft::owner;
 use super::editor::Editor;
 use super::fields::{Fields, id, in_partition};
 use super::outline::{Entry, InForce};
@@ -131,7 +132,7 @@ impl Editor<'_> {
                     td .removed colspan=(cells.len()) { "To be removed" }
                 } @else {
                     @for ((applies, name, default), heading) in cells.iter().zip(&HEADINGS[1..]) {
-                        @let key = queue_key(path, name);
+                        @let key = QueueEdit::key(path, name);
                         td data-name=[applies.then_some(heading)] {
                             @if *applies { (fields.control(&key, Some(&format!("{heading} of {path}")), default)) (fields.former(&key)) }
                         }
