@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use heddle_client::proto::configure_request::Change;
 use heddle_client::proto::{ListQueuesRequest, Properties, Queue, QueuePartition, Resources};
+use heddle_rm::QueueEdit;
 use serde_json::{Value, json};
 
 use super::configure::{self, DryRun};
@@ -15,6 +16,7 @@ use crate::parse;
 
 const ABRIDGED: &str = "\n\nQueues are shown only under the labels that they configure or use. \
                         For every queue under one label, add --label.";
+const NAMESPACES: [&str; 3] = ["yarn.", "hadoop.", "heddle."];
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -45,7 +47,7 @@ pub(crate) enum Command {
     /// Set some keys of the queue file, in one step
     Set {
         /// A whole key, such as yarn.scheduler.capacity.root.a.capacity; an empty VALUE removes it
-        #[arg(required = true, value_name = "KEY=VALUE", value_parser = parse::key_value)]
+        #[arg(required = true, value_name = "KEY=VALUE", value_parser = whole_key)]
         keys: Vec<(String, String)>,
         #[command(flatten)]
         dry_run: DryRun,
@@ -94,6 +96,16 @@ pub(crate) async fn run(command: Command, context: &Context) -> Result<ExitCode>
             configure::run(change, warnings, dry_run, &client, context).await
         }
     }
+}
+
+/// A queue file may hold any key, so the cluster would store a shortened one and never read it.
+/// One that is stored can still be removed.
+fn whole_key(text: &str) -> Result<(String, String), String> {
+    let (key, value) = parse::key_value(text)?;
+    if value.is_empty() || NAMESPACES.iter().any(|it| key.starts_with(it)) {
+        return Ok((key, value));
+    }
+    Err(format!("give the whole key, such as {}{key}", QueueEdit::PREFIX))
 }
 
 /// The queue's name, indented by its depth below `top`.
@@ -212,7 +224,17 @@ fn partition_json(figures: &QueuePartition) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use super::branch;
+    use super::{branch, whole_key};
+
+    #[test]
+    fn a_key_without_its_prefix_can_be_removed_but_not_set() {
+        for key in ["root.a.capacity", "maximum-applications"] {
+            let whole = format!("yarn.scheduler.capacity.{key}");
+            assert!(whole_key(&format!("{key}=5")).unwrap_err().ends_with(&whole));
+            assert_eq!(whole_key(&format!("{whole}=5")), Ok((whole, "5".into())));
+            assert_eq!(whole_key(&format!("{key}=")), Ok((key.into(), String::new())));
+        }
+    }
 
     #[test]
     fn a_tree_is_indented_from_its_top() {
