@@ -13,11 +13,15 @@ async fn every_fault_is_survived_with_nothing_lost_or_granted_twice() {
     assert!(output.status.success(), "{output:?}");
     assert_mentions(
         &String::from_utf8_lossy(&output.stderr),
-        &["1/8 kill-leader", "8/8 lose-spot"],
+        &["1/13 kill-leader", "7/13 cut-link", "13/13 lose-spot"],
     );
 
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(column(&report["faults"], "gap_ms").iter().filter(|gap| **gap != 0).count(), 8);
+    assert_eq!(column(&report["faults"], "gap_ms").iter().filter(|gap| **gap != 0).count(), 13);
+    // The links are cut for a second, in which only the grants that were on their way can arrive.
+    let without_quorum = &report["faults"][9];
+    assert_eq!(without_quorum["fault"], "isolate-all");
+    assert!(without_quorum["gap_ms"].as_u64() > Some(500), "{report}");
     for harm in ["writes_lost", "containers_lost", "containers_granted_twice"] {
         assert_eq!(report[harm], 0, "{report}");
     }
@@ -32,7 +36,10 @@ async fn a_live_drill_needs_a_confirmation_and_only_hands_over() {
     let rig = Rig::start("", ONE_QUEUE).await;
     rig.await_in_touch(&["rm1", "rm2", "rm3"]).await;
     assert_mentions(&rig.cli.exits(2, "drill --live").await.stderr, &["--yes"]);
-    rig.cli.exits(2, "drill --live --yes --faults kill-leader").await;
+    for (fault, reason) in [("kill-leader", "signals only"), ("cut-link", "relays of its own")] {
+        let refusal = rig.cli.exits(2, &format!("drill --live --yes --faults {fault}")).await;
+        assert_mentions(&refusal.stderr, &[fault, "live cluster", reason]);
+    }
 
     let report = rig.cli.json("drill --live --yes").await;
     assert!(report["writes_lost"] == 0 && report["containers_lost"].is_null(), "{report}");

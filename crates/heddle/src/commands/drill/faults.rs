@@ -13,6 +13,8 @@ use crate::local::LocalCluster;
 
 /// A fault comes at a random moment within this time, so that it meets every stage of a write.
 const JITTER_MS: u64 = 200;
+/// Links stay cut for at least this long, in which a replica that hears no leader stands twice.
+const SHORTEST_CUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Fault {
@@ -26,12 +28,45 @@ pub(super) enum Fault {
     KillFollower,
     /// SIGSTOP to a follower, and later SIGCONT
     FreezeFollower,
+    /// Cut a follower off from the other replicas, but not from clients
+    IsolateFollower,
+    /// Cut the link between the leader and one follower; the other follower reaches both
+    CutLink,
+    /// Stall the leader's calls to the followers, while theirs to it go through
+    CutCallsFromLeader,
+    /// Stall the followers' calls to the leader, while its own go through
+    CutCallsToLeader,
+    /// Cut every link between replicas, so that there is no quorum
+    IsolateAll,
     /// SIGKILL to every replica at once
     RestartAll,
     /// SIGTERM to each replica in turn
     RollingRestart,
     /// Shut down every spot node at once
     LoseSpotNodes,
+}
+
+impl Fault {
+    /// Why a drill can cause this only on a cluster that it has started itself.
+    pub(super) fn why_not_live(self) -> &'static str {
+        match self {
+            Self::IsolateLeader
+            | Self::IsolateFollower
+            | Self::CutLink
+            | Self::CutCallsFromLeader
+            | Self::CutCallsToLeader
+            | Self::IsolateAll => {
+                "a drill cuts links in relays of its own, and your replicas call each other directly"
+            }
+            Self::KillLeader
+            | Self::FreezeLeader
+            | Self::KillFollower
+            | Self::FreezeFollower
+            | Self::RestartAll
+            | Self::RollingRestart
+            | Self::LoseSpotNodes => "a drill signals only the processes that it has started",
+        }
+    }
 }
 
 impl fmt::Display for Fault {
@@ -63,11 +98,26 @@ impl FaultInjector<'_> {
             Fault::KillFollower => self.kill(follower).await?,
             Fault::FreezeLeader => self.freeze(&leader).await?,
             Fault::FreezeFollower => self.freeze(follower).await?,
-            Fault::IsolateLeader => {
-                self.relays.isolate(Some(&leader));
-                self.go_on_without(&leader).await?;
-                self.relays.isolate(None);
+            Fault::IsolateLeader => self.isolate(&leader).await?,
+            Fault::IsolateFollower => self.isolate(follower).await?,
+            Fault::CutLink => {
+                let ends = [leader.as_str(), follower];
+                self.cut(|from, to| ends.contains(&from) && ends.contains(&to), None).await?;
+                ends.join(", ")
+            }
+            Fault::CutCallsFromLeader => {
+                self.cut(|from, _| from == leader, Some(&leader)).await?;
                 leader
+            }
+            Fault::CutCallsToLeader => {
+                self.cut(|_, to| to == leader, None).await?;
+                leader
+            }
+            Fault::IsolateAll => {
+                self.relays.cut(|_, _| true);
+                tokio::time::sleep(SHORTEST_CUT).await;
+                self.relays.mend();
+                replicas.join(", ")
             }
             Fault::RestartAll => {
                 replicas.iter().try_for_each(|id| self.cluster.signal(id, SIGKILL).map(drop))?;
@@ -102,6 +152,27 @@ impl FaultInjector<'_> {
         self.go_on_without(id).await?;
         self.cluster.signal(id, SIGCONT)?;
         Ok(id.into())
+    }
+
+    async fn isolate(&mut self, id: &str) -> Result<String> {
+        self.cut(|from, to| from == id || to == id, Some(id)).await?;
+        Ok(id.into())
+    }
+
+    /// Mends the links once work has gone on, under a leader other than the replica `left_out`.
+    async fn cut(
+        &mut self,
+        is_cut: impl Fn(&str, &str) -> bool,
+        left_out: Option<&str>,
+    ) -> Result<()> {
+        self.relays.cut(is_cut);
+        tokio::time::sleep(SHORTEST_CUT).await;
+        match left_out {
+            Some(id) => self.go_on_without(id).await?,
+            None => self.workload.await_work().await?,
+        }
+        self.relays.mend();
+        Ok(())
     }
 
     async fn lose_spot_nodes(&mut self) -> Result<String> {

@@ -10,14 +10,14 @@ mod workload;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, bail};
 use clap::ValueEnum;
 
 use self::faults::{Fault, FaultInjector};
 use self::relay::Relays;
 use self::report::Report;
 use self::workload::Workload;
-use crate::context::Context;
+use crate::context::{Context, Usage};
 use crate::local::{Directory, LocalCluster, Plan, PlanFlags};
 use crate::output;
 use crate::signals::StopSignals;
@@ -34,7 +34,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", requires = "random")]
     seed: Option<u64>,
     /// Start no cluster, but hand over the lead of the one in --cluster while probing it
-    #[arg(long, conflicts_with_all = ["faults", "random"])]
+    #[arg(long, conflicts_with = "random")]
     live: bool,
     /// With --live, do not ask first
     #[arg(long, requires = "live")]
@@ -42,6 +42,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
+    if let Some(fault) = args.faults.first().filter(|_| args.live) {
+        bail!(Usage(format!(
+            "{fault} cannot be caused on a live cluster: {}. Leave out --live to rehearse it on a \
+             temporary cluster, or --faults to hand over the lead",
+            fault.why_not_live()
+        )));
+    }
     let report =
         if args.live { live::run(args.yes, context).await? } else { run_locally(args).await? };
     context.show(report.json(), &report)?;
