@@ -25,6 +25,7 @@ mod linearizability;
 mod listings;
 mod logging;
 mod membership;
+mod network;
 mod node_updates;
 mod overload;
 mod preemption;

@@ -1,13 +1,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, ReplicaStatus, Role};
 use heddle_client::{Client, Credentials};
 use tempfile::TempDir;
 
-use crate::{Ports, Process, eventually};
+use crate::{Network, Ports, Process, eventually};
 
 /// What a cluster is founded with.
 #[derive(Clone, Debug)]
@@ -23,12 +24,14 @@ pub struct Setup {
     pub flags: Vec<&'static str>,
     /// With TLS, the cluster's own clients are the administrator `root`.
     pub tls: bool,
+    /// Each replica has a host of this network to itself. Without one, all are on loopback.
+    pub network: Option<Arc<Network>>,
 }
 
 impl Default for Setup {
     fn default() -> Self {
         let (queues, raft, initial, flags) = Default::default();
-        Self { replicas: 3, queues, raft, initial, flags, tls: false }
+        Self { replicas: 3, queues, raft, initial, flags, tls: false, network: None }
     }
 }
 
@@ -121,13 +124,19 @@ impl Cluster {
 
     /// A replica's gRPC, peer and HTTP addresses.
     pub fn addresses(&self, replica: u16) -> [String; 3] {
-        [0, 1, 2].map(|port| self.ports.address(3 * replica + port))
+        match &self.setup.network {
+            Some(network) => network.addresses(replica.into()),
+            None => [0, 1, 2].map(|port| self.ports.address(3 * replica + port)),
+        }
     }
 
     /// Writes the cluster file, with the first so many replicas in it.
     pub fn write_file(&self, replicas: u16) {
-        let Setup { queues, raft, initial, tls, .. } = &self.setup;
+        let Setup { queues, raft, initial, tls, network, .. } = &self.setup;
         let mut toml = format!("name = \"test\"\n{}", if *tls { "tls = \"tls\"\n" } else { "" });
+        if network.is_some() && !tls {
+            toml += "insecure = true\n";
+        }
         for n in 0..replicas {
             let ([grpc, peer, http], id) = (self.addresses(n), format!("rm{}", n + 1));
             toml += &format!(
@@ -152,18 +161,22 @@ impl Cluster {
         let n = self.replicas.len() as u16;
         let ([grpc, _, http], id) = (self.addresses(n), format!("rm{}", n + 1));
         let (binary, data_dir) = (self.binary.clone(), self.dir().join(&id));
-        let process = self.launch(&binary, &id, |it| it.args(flags));
+        let process = self.launch(n.into(), &binary, &id, |it| it.args(flags));
         let credentials = self.credentials("admin-root");
         self.replicas.push(Replica { id, grpc, http, data_dir, binary, process, credentials });
     }
 
     fn launch(
         &self,
+        host: usize,
         binary: &Path,
         id: &str,
         adjust: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Process {
-        let mut command = Command::new(binary);
+        let mut command = match &self.setup.network {
+            Some(network) => network.command(host, binary),
+            None => Command::new(binary),
+        };
         command.env("HEDDLE_CLUSTER", self.file()).args(["server", "--id", id]);
         Process::spawn_with(&mut command, &self.dir().join(format!("{id}.log")), adjust)
     }
@@ -180,7 +193,7 @@ impl Cluster {
     ) {
         self.replicas[replica].process.kill();
         let Replica { binary, id, .. } = &self.replicas[replica];
-        self.replicas[replica].process = self.launch(binary, id, adjust);
+        self.replicas[replica].process = self.launch(replica, binary, id, adjust);
     }
 
     /// A client of every replica.

@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use crate::wait::{PATIENCE, POLL, eventually};
 
 /// A child process that is killed when this is dropped.
+#[derive(Debug)]
 pub struct Process {
     child: Child,
     log: PathBuf,

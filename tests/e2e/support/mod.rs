@@ -5,7 +5,9 @@ mod job;
 mod load;
 mod master;
 mod node;
+mod register;
 mod rig;
+mod writes;
 
 use std::fs;
 
@@ -15,11 +17,13 @@ pub(crate) use job::{HELD_TASK, Job};
 pub(crate) use load::Load;
 pub(crate) use master::{IDLE, Master, ask, hosted, launch};
 pub(crate) use node::{SimulatedNode, node_spec};
+pub(crate) use register::{Access, Call, Register, is_linearizable};
 pub(crate) use rig::{Agent, ONE_QUEUE, Rig, setup};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+pub(crate) use writes::Writes;
 
 pub(crate) const HEDDLE: &str = env!("CARGO_BIN_EXE_heddle");
 const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
