@@ -10,13 +10,14 @@ mod workload;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 
 use crate::report::Report;
 use crate::shape::Shape;
-use crate::systems::{Realm, Scheduling};
+use crate::systems::{Hadoop, Realm, Release, Scheduling};
+use crate::trials::Finalists;
 use crate::workload::Pace;
 
 /// The binary's, since the core is timed in this process.
@@ -27,6 +28,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Trial {
     /// Grants a second, their CPU and latency, memory, and elections under load
     Sustained,
+    /// The most grants a second that the standard workload allows
+    Ceiling,
     /// Grants a second with Kerberos and `privacy`
     Secure,
     /// A killed leader, a frozen one and a planned handover
@@ -47,9 +50,15 @@ enum Trial {
 struct Args {
     /// [default: all]
     trials: Vec<Trial>,
+    /// How often to run the trials. Each figure is given as its median and range
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
     /// Leave out stock YARN, which takes most of the time
     #[arg(long)]
     no_stock: bool,
+    /// Stock's releases. The sustained trial compares with the best, and the others with the first
+    #[arg(long, value_delimiter = ',', default_value = "3.4.2,3.5.0")]
+    stock_releases: Vec<Release>,
     /// Stock's settings to try. The best is compared with
     #[arg(long, value_delimiter = ',', default_value = "batched,asynchronous,defaults")]
     stock_settings: Vec<Scheduling>,
@@ -62,11 +71,11 @@ struct Args {
     /// How long Heddle stays at full load while elections are counted
     #[arg(long, default_value_t = 600)]
     endurance_seconds: u64,
-    /// How often to make each fault
-    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    /// How often to make each fault in a run
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u32).range(1..))]
     faults: u32,
-    /// How often to kill stock, which takes it minutes each time
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    /// How often to kill stock in a run, which takes it minutes each time
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     stock_faults: u32,
     /// How often an AM polls at the fast pace
     #[arg(long, default_value_t = 200)]
@@ -101,9 +110,17 @@ impl Args {
         self.hadoop_cache.join("krb5/sbin")
     }
 
+    fn releases(&self) -> &[Release] {
+        if self.no_stock { &[] } else { &self.stock_releases }
+    }
+
+    fn hadoop(&self, release: Release) -> Hadoop {
+        Hadoop::in_cache(&self.hadoop_cache, release)
+    }
+
     /// `None` if stock is left out.
-    fn jars(&self) -> Option<PathBuf> {
-        Some(self.hadoop_cache.join("jars")).filter(|_| !self.no_stock)
+    fn first_hadoop(&self) -> Option<Hadoop> {
+        self.releases().first().map(|release| self.hadoop(*release))
     }
 }
 
@@ -114,6 +131,7 @@ async fn main() {
     if !args.bench {
         let stock_settings = vec![Scheduling::Batched];
         args = Args {
+            runs: 1,
             seconds: 2,
             endurance_seconds: 0,
             faults: 1,
@@ -135,21 +153,27 @@ async fn main() {
     if !args.bench {
         println!("A tiny run with short timers, to see that all works. Its figures mean nothing.");
     }
-    let mut report = Report::default();
+    let (mut report, mut finalists) = (Report::default(), Finalists::default());
     let cores = std::thread::available_parallelism().unwrap().get();
-    report.detail("the machine", &[("cores", cores as f64)]);
-    for trial in &args.trials {
-        match trial {
-            Trial::Sustained => trials::sustained(&args, &mut report).await,
-            Trial::Secure => trials::secure(&args, &mut report).await,
-            Trial::Failover => trials::failover(&args, &mut report).await,
-            Trial::Takeover => trials::takeover(&args, &mut report).await,
-            Trial::Pauses => trials::pauses(&args, &mut report).await,
-            Trial::Reads => trials::reads(&args, &mut report).await,
-            Trial::Console => trials::console(&args, &mut report).await,
-            Trial::Core => trials::core(args.bench, &mut report, &out.join("cost.svg")),
+    for run in 1..=args.runs {
+        report.begin_run();
+        report.detail("the machine", &[("cores", cores as f64)]);
+        for trial in &args.trials {
+            let began = Instant::now();
+            match trial {
+                Trial::Sustained => trials::sustained(&args, &mut finalists, &mut report).await,
+                Trial::Ceiling => trials::ceiling(&args, &mut report).await,
+                Trial::Secure => trials::secure(&args, &mut report).await,
+                Trial::Failover => trials::failover(&args, &mut report).await,
+                Trial::Takeover => trials::takeover(&args, &mut report).await,
+                Trial::Pauses => trials::pauses(&args, &mut report).await,
+                Trial::Reads => trials::reads(&args, &mut report).await,
+                Trial::Console => trials::console(&args, &mut report).await,
+                Trial::Core => trials::core(args.bench, &mut report, &out.join("cost.svg")),
+            }
+            println!("== {trial:?} took {} s in run {run}", began.elapsed().as_secs());
+            fs::write(&json, report.json()).unwrap();
         }
-        fs::write(&json, serde_json::to_string_pretty(&report).unwrap()).unwrap();
     }
     println!("\n{report}\nThe same as JSON: {}", json.display());
 }
@@ -159,12 +183,12 @@ fn check_programs(args: &Args) {
     let needs = |trials: &[Trial]| trials.iter().any(|trial| args.trials.contains(trial));
     let runs =
         |program: &Path, flag| std::process::Command::new(program).arg(flag).output().is_ok();
-    let jars = args
-        .jars()
-        .filter(|_| needs(&[Trial::Sustained, Trial::Secure, Trial::Failover, Trial::Takeover]));
-    let complaint = if jars.as_ref().is_some_and(|jars| !jars.is_dir()) {
+    let needs_stock = !args.no_stock
+        && needs(&[Trial::Sustained, Trial::Secure, Trial::Failover, Trial::Takeover]);
+    let is_fetched = args.releases().iter().all(|release| args.hadoop(*release).jars.is_dir());
+    let complaint = if needs_stock && !is_fetched {
         "Hadoop is missing: run `tests/hadoop/run --fetch-only`, or pass --no-stock"
-    } else if jars.is_some() && !runs(Path::new("jcmd"), "-h") {
+    } else if needs_stock && !runs(Path::new("jcmd"), "-h") {
         "a JDK is missing: put Java 17 on the PATH, or pass --no-stock"
     } else if needs(&[Trial::Secure]) && !args.kdc_programs().is_dir() {
         "the KDC is missing: run `tests/hadoop/run --fetch-only`"

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub(crate) use self::etcd::Etcd;
 pub(crate) use self::heddle::Heddle;
 pub(crate) use self::realm::{Logins, Realm};
-pub(crate) use self::stock::{Scheduling, Stock, Timers};
+pub(crate) use self::stock::{Hadoop, Release, Scheduling, Stock, Timers};
 use crate::shape::{Properties, properties};
 
 const RM: &str = "yarn.resourcemanager.";

@@ -1,11 +1,13 @@
 //! Hadoop's own ResourceManager: one alone, or two with a ZooKeeper.
 
+use std::fmt::{self, Display};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use heddle_harness::{Ports, Process, eventually, until};
 use nix::sys::signal::Signal::SIGTERM;
 use tempfile::TempDir;
@@ -30,7 +32,38 @@ log4j.appender.out.layout=org.apache.log4j.PatternLayout
 log4j.appender.out.layout.ConversionPattern=%d %p %c{1}: %m%n
 ";
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Release {
+    #[value(name = "3.4.2")]
+    V3_4_2,
+    #[value(name = "3.5.0")]
+    V3_5_0,
+}
+
+impl Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Hadoop {}", self.to_possible_value().unwrap().get_name())
+    }
+}
+
+/// A release as `tests/hadoop/run` has fetched it.
+#[derive(Clone)]
+pub(crate) struct Hadoop {
+    pub release: Release,
+    pub jars: PathBuf,
+}
+
+impl Hadoop {
+    pub(crate) fn in_cache(cache: &Path, release: Release) -> Self {
+        let folder = match release {
+            Release::V3_4_2 => "jars",
+            Release::V3_5_0 => "benchmark-3.5.0",
+        };
+        Self { release, jars: cache.join(folder) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(crate) enum Scheduling {
     Defaults,
     /// Up to 100 assignments on each heartbeat, and the throughput collector.
@@ -39,27 +72,30 @@ pub(crate) enum Scheduling {
     Asynchronous,
 }
 
-impl Scheduling {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Defaults => "stock at its defaults",
-            Self::Batched => "stock, batched",
-            Self::Asynchronous => "stock, asynchronous",
-        }
+impl Display for Scheduling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Defaults => "with its defaults",
+            Self::Batched => "batched",
+            Self::Asynchronous => "asynchronous",
+        })
     }
+}
 
+impl Scheduling {
     fn properties(self) -> Properties {
         let batched = [
             ("per-node-heartbeat.multiple-assignments-enabled", "true"),
             ("per-node-heartbeat.maximum-container-assignments", "100"),
             ("per-node-heartbeat.maximum-offswitch-assignments", "100"),
         ];
+        // The releases differ in their default.
+        let asynchronous =
+            |value| [&batched[..], &[("schedule-asynchronously.enable", value)]].concat();
         let own = match self {
             Self::Defaults => Vec::new(),
-            Self::Batched => batched.into(),
-            Self::Asynchronous => {
-                [&batched[..], &[("schedule-asynchronously.enable", "true")]].concat()
-            }
+            Self::Batched => asynchronous("false"),
+            Self::Asynchronous => asynchronous("true"),
         };
         own.into_iter().map(|(key, value)| (format!("{QUEUE_PREFIX}{key}"), value.into())).collect()
     }
@@ -77,7 +113,7 @@ pub(crate) enum Timers {
 pub(crate) struct Stock {
     pub managers: Vec<Process>,
     zookeeper: Option<Process>,
-    jars: PathBuf,
+    hadoop: Hadoop,
     scheduling: Scheduling,
     heap_mb: u64,
     logins: Logins,
@@ -88,22 +124,22 @@ pub(crate) struct Stock {
 impl Stock {
     /// With no recovery, which is its cheapest.
     pub(crate) async fn alone(
-        jars: &Path,
+        hadoop: &Hadoop,
         shape: Shape,
         scheduling: Scheduling,
         heap_mb: u64,
     ) -> Self {
-        Self::in_realm(jars, shape, scheduling, heap_mb, None).await
+        Self::in_realm(hadoop, shape, scheduling, heap_mb, None).await
     }
 
     pub(crate) async fn in_realm(
-        jars: &Path,
+        hadoop: &Hadoop,
         shape: Shape,
         scheduling: Scheduling,
         heap_mb: u64,
         realm: Option<&Realm>,
     ) -> Self {
-        let mut stock = Self::prepare(jars, shape, scheduling, heap_mb);
+        let mut stock = Self::prepare(hadoop, shape, scheduling, heap_mb);
         let mut site = Properties::new();
         stock.logins = realm.map_or(Logins::Plain, |it| it.secure(stock.dir.path(), &mut site));
         stock.write_site(1, site);
@@ -113,13 +149,13 @@ impl Stock {
     }
 
     pub(crate) async fn pair(
-        jars: &Path,
+        hadoop: &Hadoop,
         shape: Shape,
         scheduling: Scheduling,
         heap_mb: u64,
         timers: Timers,
     ) -> Self {
-        let mut stock = Self::prepare(jars, shape, scheduling, heap_mb);
+        let mut stock = Self::prepare(hadoop, shape, scheduling, heap_mb);
         let (dir, address) = (stock.dir.path(), stock.ports.address(ZOOKEEPER_PORT));
         // A session lasts at least two ticks, and ends on one.
         let config = format!(
@@ -137,7 +173,7 @@ impl Stock {
         stock
     }
 
-    fn prepare(jars: &Path, shape: Shape, scheduling: Scheduling, heap_mb: u64) -> Self {
+    fn prepare(hadoop: &Hadoop, shape: Shape, scheduling: Scheduling, heap_mb: u64) -> Self {
         let dir = scratch();
         let queues = shape.queues().into_iter().chain(scheduling.properties()).collect();
         write_xml(&dir.path().join("capacity-scheduler.xml"), &queues);
@@ -150,7 +186,7 @@ impl Stock {
         Self {
             managers,
             zookeeper,
-            jars: jars.into(),
+            hadoop: hadoop.clone(),
             scheduling,
             heap_mb,
             logins: Logins::Plain,
@@ -190,7 +226,7 @@ impl Stock {
     }
 
     fn java(&self) -> Command {
-        let (dir, jars) = (self.dir.path().display(), self.jars.display());
+        let (dir, jars) = (self.dir.path().display(), self.hadoop.jars.display());
         let mut command = Command::new("java");
         command.args([
             "-cp",

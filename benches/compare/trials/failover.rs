@@ -1,6 +1,5 @@
 //! The time from a fault of the leader to the next grant, or for etcd to the next write.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -14,7 +13,7 @@ use crate::Args;
 use crate::load::{HadoopProbe, Load, NativeProbe, Probe};
 use crate::report::{Report, Target};
 use crate::shape::{Properties, Shape};
-use crate::systems::{Etcd, Heddle, Scheduling, Stock, Timers};
+use crate::systems::{Etcd, Hadoop, Heddle, Scheduling, Stock, Timers};
 
 /// Stock can run out of half this heap while it recovers.
 const STOCK_HEAP_MB: u64 = 12 << 10;
@@ -26,8 +25,8 @@ const SHORT_SESSIONS_MS: [u32; 3] = [2_000, 4_000, 8_000];
 const ETCD_WRITE_EVERY: Duration = Duration::from_millis(10);
 
 pub(crate) async fn failover(args: &Args, report: &mut Report) {
-    let stock = match args.jars() {
-        Some(jars) => Some(fail_stock(args, &jars, report).await),
+    let stock = match args.first_hadoop() {
+        Some(hadoop) => Some(fail_stock(args, &hadoop, report).await),
         None => None,
     };
     let mut etcd = Etcd::start(&args.etcd).await;
@@ -46,17 +45,19 @@ pub(crate) async fn failover(args: &Args, report: &mut Report) {
     drop((load, heddle));
 
     let figure = "SIGKILL of the leader to the next grant";
-    report.row(figure, killed, "ms").against("etcd", etcd_killed).target(Target::AtMost(0.5));
+    report.row(figure, killed, "ms").against("etcd", etcd_killed).target(Target::AtMost(0.25));
     if let Some((at_defaults, shortest)) = stock {
-        let row = report.row("The same", killed, "ms");
+        let row = report.row("The same, beside stock", killed, "ms");
         row.against("stock at its default timers", at_defaults).target(Target::AtMost(0.05));
         if let Some((session_ms, time)) = shortest {
             let name = format!("stock with a session of {session_ms} ms");
-            report.row("The same", killed, "ms").against(name, time);
+            report
+                .row("The same, beside stock at shorter timers", killed, "ms")
+                .against(name, time);
         }
     }
     let row = report.row("SIGSTOP of the leader to the next grant", frozen, "ms");
-    row.against("etcd", etcd_frozen).target(Target::AtMost(1.0));
+    row.against("etcd", etcd_frozen).target(Target::AtMost(0.5));
     let row = report.row("A planned handover to the next grant", handed, "ms");
     row.against("etcd after SIGKILL", etcd_killed).target(Target::AtMost(0.1));
 }
@@ -168,11 +169,11 @@ pub(super) struct StockPair {
 }
 
 impl StockPair {
-    pub(super) async fn filled(args: &Args, jars: &Path, report: &mut Report) -> Self {
+    pub(super) async fn filled(args: &Args, hadoop: &Hadoop, report: &mut Report) -> Self {
         let shape = args.shape(Shape { heartbeat: STOCK_HEARTBEAT, ..Shape::LARGE });
         // A tiny run is only to see that a failover works, and need not wait 20 s for it.
         let first = if args.bench { Timers::Defaults } else { Timers::Short { session_ms: 4_000 } };
-        let stock = Stock::pair(jars, shape, Scheduling::Batched, STOCK_HEAP_MB, first).await;
+        let stock = Stock::pair(hadoop, shape, Scheduling::Batched, STOCK_HEAP_MB, first).await;
         let mut load = Load::start(shape, &stock.addresses()).await;
         prepare("stock", args, &mut load, report).await;
         Self { shape, stock, probe: HadoopProbe::start(&load).await, load }
@@ -180,9 +181,13 @@ impl StockPair {
 }
 
 /// Measures stock's median at the default timers, and at the shortest session that stayed stable.
-async fn fail_stock(args: &Args, jars: &Path, report: &mut Report) -> (f64, Option<(u32, f64)>) {
+async fn fail_stock(
+    args: &Args,
+    hadoop: &Hadoop,
+    report: &mut Report,
+) -> (f64, Option<(u32, f64)>) {
     let StockPair { mut stock, mut load, mut probe, .. } =
-        StockPair::filled(args, jars, report).await;
+        StockPair::filled(args, hadoop, report).await;
     let mut times = Vec::new();
     for _ in 0..args.stock_faults {
         settle(&mut load, &mut probe).await;

@@ -1,7 +1,7 @@
 //! The standard workload with Kerberos and `privacy`, and without, for both systems.
 
+use super::peers::AMPLE_HEAP_MB;
 use super::rates::{measure, warmed_up};
-use super::sustained::AMPLE_HEAP_MB;
 use crate::Args;
 use crate::report::{Report, Target};
 use crate::shape::Properties;
@@ -22,14 +22,15 @@ pub(crate) async fn secure(args: &Args, report: &mut Report) {
         drop(heddle);
 
         let mut baseline = None;
-        if let Some(jars) = args.jars() {
-            let stock = Stock::in_realm(&jars, shape, SCHEDULING, AMPLE_HEAP_MB, realm).await;
+        if let Some(hadoop) = args.first_hadoop() {
+            let stock = Stock::in_realm(&hadoop, shape, SCHEDULING, AMPLE_HEAP_MB, realm).await;
             let name = format!("Stock {site}");
-            baseline = Some(grants(args, &name, &stock.addresses(), &stock.pids(), report).await);
+            let grants = grants(args, &name, &stock.addresses(), &stock.pids(), report).await;
+            baseline = Some((hadoop.release, grants));
         }
         let row = report.row(format!("Grants a second {site}"), own, "");
-        if let Some(baseline) = baseline {
-            row.against(SCHEDULING.name(), baseline);
+        if let Some((release, baseline)) = baseline {
+            row.against(format!("{release} {SCHEDULING}"), baseline);
             ratios.push(own / baseline);
         }
     }

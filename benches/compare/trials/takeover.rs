@@ -8,9 +8,9 @@ use crate::report::{Report, Target};
 use crate::systems::Heddle;
 
 pub(crate) async fn takeover(args: &Args, report: &mut Report) {
-    let Some(jars) = args.jars() else { return };
+    let Some(hadoop) = args.first_hadoop() else { return };
     let StockPair { shape, mut stock, mut load, mut probe } =
-        StockPair::filled(args, &jars, report).await;
+        StockPair::filled(args, &hadoop, report).await;
     settle(&mut load, &mut probe).await;
     let failover = kill_stock(&mut stock, &mut probe).await;
     settle(&mut load, &mut probe).await;

@@ -45,14 +45,14 @@ pub(crate) fn core(is_full_size: bool, report: &mut Report, plot: &Path) {
 
     let row = report.row("Placements a second by the core alone", 1e6 / standard_us, "");
     row.target(Target::AtLeast(500_000.0));
-    for (what, series) in [
-        ("nodes", &by_nodes[..]),
-        ("partitions", &by_partitions),
-        ("blocked applications", &by_blocked),
+    for (what, series, most) in [
+        ("nodes", &by_nodes[..], 1.5),
+        ("partitions", &by_partitions, 2.0),
+        ("blocked applications", &by_blocked, 2.0),
     ] {
         let [(few, small_us), .., (many, large_us)] = series else { unreachable!() };
         let row = report.row(format!("A placement among {many} {what}"), *large_us, "µs");
-        row.against(format!("among {few}"), *small_us).target(Target::AtMost(2.0));
+        row.against(format!("among {few}"), *small_us).target(Target::AtMost(most));
     }
     fs::write(plot, plot::svg(&by_nodes)).unwrap();
     println!("The cost against the number of nodes: {}", plot.display());
