@@ -30,13 +30,17 @@ enum Trial {
     Sustained,
     /// The most grants a second that the standard workload allows
     Ceiling,
+    /// Grants a second while monitors and clients poll
+    Monitors,
     /// Grants a second with Kerberos and `privacy`
     Secure,
     /// A killed leader, a frozen one and a planned handover
     Failover,
+    /// A replica that rejoins and a killed leader, with 100,000 nodes and 2,000,000 containers
+    Largest,
     /// The move from stock, with its applications running
     Takeover,
-    /// Snapshots, and storms of registering and relabelling
+    /// Snapshots, a change of the queues, and storms of registering and relabelling
     Pauses,
     /// Linearizable reads on a follower
     Reads,
@@ -85,6 +89,10 @@ struct Args {
     ask: u32,
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_heddle"), hide_default_value = true)]
     heddle: PathBuf,
+    /// The last release's build of this benchmark, to compare the core with. `.ci/released-binary
+    /// --bench` builds it and prints its path
+    #[arg(long, value_name = "FILE")]
+    released_bench: Option<PathBuf>,
     #[arg(long, value_name = "FILE", default_value = "etcd")]
     etcd: PathBuf,
     /// Where `tests/hadoop/run --fetch-only` has put Hadoop
@@ -98,8 +106,7 @@ struct Args {
 
 impl Args {
     fn shape(&self, full_size: Shape) -> Shape {
-        let Shape { fullness, grants_per_beat, .. } = full_size;
-        if self.bench { full_size } else { Shape { fullness, grants_per_beat, ..Shape::TINY } }
+        if self.bench { full_size } else { full_size.tiny() }
     }
 
     fn span(&self) -> Duration {
@@ -163,13 +170,15 @@ async fn main() {
             match trial {
                 Trial::Sustained => trials::sustained(&args, &mut finalists, &mut report).await,
                 Trial::Ceiling => trials::ceiling(&args, &mut report).await,
+                Trial::Monitors => trials::monitors(&args, &mut report).await,
                 Trial::Secure => trials::secure(&args, &mut report).await,
                 Trial::Failover => trials::failover(&args, &mut report).await,
+                Trial::Largest => trials::largest(&args, &mut report).await,
                 Trial::Takeover => trials::takeover(&args, &mut report).await,
                 Trial::Pauses => trials::pauses(&args, &mut report).await,
                 Trial::Reads => trials::reads(&args, &mut report).await,
                 Trial::Console => trials::console(&args, &mut report).await,
-                Trial::Core => trials::core(args.bench, &mut report, &out.join("cost.svg")),
+                Trial::Core => trials::core(&args, &mut report, &out.join("cost.svg")),
             }
             println!("== {trial:?} took {} s in run {run}", began.elapsed().as_secs());
             fs::write(&json, report.json()).unwrap();
@@ -192,8 +201,12 @@ fn check_programs(args: &Args) {
         "a JDK is missing: put Java 17 on the PATH, or pass --no-stock"
     } else if needs(&[Trial::Secure]) && !args.kdc_programs().is_dir() {
         "the KDC is missing: run `tests/hadoop/run --fetch-only`"
-    } else if needs(&[Trial::Failover, Trial::Reads]) && !runs(&args.etcd, "--version") {
+    } else if needs(&[Trial::Failover, Trial::Largest, Trial::Reads])
+        && !runs(&args.etcd, "--version")
+    {
         "etcd is missing: put it on the PATH, or name it with --etcd"
+    } else if args.released_bench.as_ref().is_some_and(|it| !runs(it, "--help")) {
+        "the file given with --released-bench does not run"
     } else {
         return;
     };

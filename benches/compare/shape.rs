@@ -25,6 +25,7 @@ pub(crate) struct Shape {
     /// For every so many grants in a partition, its node that has been silent longest beats at once,
     /// as a NodeManager does when a task ends. That adds heartbeats only where each would bring more.
     pub grants_per_beat: Option<u32>,
+    pub nodes_per_connection: u32,
 }
 
 impl Shape {
@@ -37,6 +38,7 @@ impl Shape {
         heartbeat: Duration::from_secs(1),
         fullness: 0.9,
         grants_per_beat: None,
+        nodes_per_connection: 1,
     };
     /// As many containers, which can turn over twice a second. A grant holds its room until its AM
     /// polls, so at that rate a quarter of the cluster is on its way to the AMs.
@@ -44,6 +46,15 @@ impl Shape {
         Self { node_mb: 320 << 10, fullness: 0.72, grants_per_beat: Some(50), ..Self::STANDARD };
     /// Over 200,000 containers.
     pub(crate) const LARGE: Self = Self { nodes: 10_000, node_mb: 56 << 10, ..Self::STANDARD };
+    /// Over 2,000,000 containers, with as many heartbeats a second as [`Self::LARGE`]. One machine
+    /// has neither the ports nor the descriptors to give each node a connection.
+    pub(crate) const LARGEST: Self = Self {
+        nodes: 100_000,
+        node_mb: 54 << 10,
+        heartbeat: Duration::from_secs(10),
+        nodes_per_connection: 100,
+        ..Self::STANDARD
+    };
     pub(crate) const TINY: Self = Self {
         nodes: 16,
         node_mb: 32 << 10,
@@ -52,6 +63,12 @@ impl Shape {
         heartbeat: Duration::from_millis(250),
         ..Self::STANDARD
     };
+
+    /// A tiny cluster whose nodes behave in the same ways.
+    pub(crate) fn tiny(self) -> Self {
+        let Self { fullness, grants_per_beat, nodes_per_connection, .. } = self;
+        Self { fullness, grants_per_beat, nodes_per_connection, ..Self::TINY }
+    }
 
     /// The partition of the node or application with this number.
     pub(crate) fn partition(&self, n: u32) -> usize {
@@ -97,13 +114,33 @@ impl Shape {
             shares.push((leaf, 100 / LEAVES_PER_PARENT));
         }
         for (queue, share) in shares {
-            let share = share.to_string();
-            set(&format!("{queue}.capacity"), &share);
-            for label in self.labels() {
-                set(&format!("{queue}.accessible-node-labels.{label}.capacity"), &share);
+            self.capacity_keys(&queue).for_each(|key| set(&key, &share.to_string()));
+        }
+        queues
+    }
+
+    /// The queues once half of each leaf's share has gone to a neighbour or come from one, in every
+    /// partition, and each parent has a new leaf.
+    pub(crate) fn changed_queues(&self) -> Properties {
+        let mut queues = self.queues();
+        let mut set =
+            |key: String, value: String| queues.insert(format!("{QUEUE_PREFIX}{key}"), value);
+        let share = 100 / LEAVES_PER_PARENT;
+        for parent in (0..PARENTS).map(|parent| format!("root.p{parent}")) {
+            set(format!("{parent}.queues"), names("q", LEAVES_PER_PARENT + 1));
+            let shares = [share / 2, share + share / 2].into_iter().cycle();
+            for (leaf, share) in shares.take(LEAVES_PER_PARENT as usize).chain([0]).enumerate() {
+                let queue = format!("{parent}.q{leaf}");
+                self.capacity_keys(&queue).for_each(|key| _ = set(key, share.to_string()));
             }
         }
         queues
+    }
+
+    /// One for each partition.
+    fn capacity_keys(&self, queue: &str) -> impl Iterator<Item = String> {
+        let of_label = move |label| format!("{queue}.accessible-node-labels.{label}.capacity");
+        self.labels().map(of_label).chain([format!("{queue}.capacity")])
     }
 }
 

@@ -14,16 +14,16 @@ impl Load {
         let addresses = &self.stage.addresses;
         let submit_own = async |user: u32| {
             let login = addresses.logins.user(format!("user-{user}"));
-            let mut link = Link::new(&addresses.client, CLIENT, login);
+            let link = Link::new(&addresses.client, CLIENT, login);
             for number in (user..count).step_by(USERS as usize) {
-                submit(&mut link, number, label).await;
+                submit(&link, number, label).await;
             }
         };
         join_all((0..USERS).map(submit_own)).await;
     }
 }
 
-async fn submit(link: &mut Link, number: u32, label: &str) {
+async fn submit(link: &Link, number: u32, label: &str) {
     let new: GetNewApplicationResponseProto = link.insist("getNewApplication", &()).await;
     let launch = ContainerLaunchContextProto { command: vec!["true".into()], ..Default::default() };
     let context = ApplicationSubmissionContextProto {

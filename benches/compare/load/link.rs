@@ -1,58 +1,80 @@
 //! A Hadoop client's connection to whichever ResourceManager answers.
 
+use std::sync::Arc;
+
 use heddle_ipc::{Client, ClientError, Exception, Login};
 use prost::Message;
+use tokio::sync::Mutex;
 
 const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
 const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
 
+/// Any number of callers can share one.
 pub(super) struct Link {
     addresses: Vec<String>,
     protocol: &'static str,
     login: Login,
-    current: usize,
-    client: Option<Client>,
+    current: Mutex<Current>,
+}
+
+#[derive(Default)]
+struct Current {
+    /// The number of addresses that have been given up.
+    turn: usize,
+    client: Option<Arc<Client>>,
 }
 
 impl Link {
     pub(super) fn new(addresses: &[String], protocol: &'static str, login: Login) -> Self {
-        Self { addresses: addresses.into(), protocol, login, current: 0, client: None }
+        Self { addresses: addresses.into(), protocol, login, current: Mutex::default() }
     }
 
     /// Like Hadoop's own client, it starts with the first address, stays with one that answers, and
     /// moves to the next at once. `None` if that does not answer either, or is too busy. Hadoop's
     /// would then back off for many seconds, but the callers here try again at their next heartbeat.
     pub(super) async fn call<R: Message + Default>(
-        &mut self,
+        &self,
         method: &str,
         request: &impl Message,
     ) -> Option<Result<R, Exception>> {
         for _ in 0..2 {
-            if self.client.is_none() {
-                let address = &self.addresses[self.current];
-                self.client =
-                    Client::connect(address, self.protocol, self.login.clone()).await.ok();
-            }
-            if let Some(client) = &self.client {
-                match client.call(method, request).await {
-                    Ok(reply) => return Some(Ok(reply)),
-                    Err(ClientError::Remote(exception)) if exception.class == RETRIABLE => {
-                        return None;
-                    }
-                    Err(ClientError::Remote(exception)) if !has_stepped_down(&exception) => {
-                        return Some(Err(exception));
-                    }
-                    Err(_) => self.client = None,
+            let Some((turn, client)) = self.connection().await else { continue };
+            match client.call(method, request).await {
+                Ok(reply) => return Some(Ok(reply)),
+                Err(ClientError::Remote(exception)) if exception.class == RETRIABLE => return None,
+                Err(ClientError::Remote(exception)) if !has_stepped_down(&exception) => {
+                    return Some(Err(exception));
                 }
+                Err(_) => self.give_up(turn).await,
             }
-            self.current = (self.current + 1) % self.addresses.len();
         }
         None
     }
 
+    async fn connection(&self) -> Option<(usize, Arc<Client>)> {
+        let mut current = self.current.lock().await;
+        if current.client.is_none() {
+            let address = &self.addresses[current.turn % self.addresses.len()];
+            // On the heap, or each of 100,000 nodes would have room for a handshake in its task.
+            match Box::pin(Client::connect(address, self.protocol, self.login.clone())).await {
+                Ok(client) => current.client = Some(client.into()),
+                Err(_) => current.turn += 1,
+            }
+        }
+        Some((current.turn, current.client.clone()?))
+    }
+
+    /// All calls on a connection fail together, and only the first of them moves on.
+    async fn give_up(&self, turn: usize) {
+        let mut current = self.current.lock().await;
+        if current.turn == turn {
+            *current = Current { turn: turn + 1, client: None };
+        }
+    }
+
     /// Makes a call that has to succeed.
     pub(super) async fn insist<R: Message + Default>(
-        &mut self,
+        &self,
         method: &str,
         request: &impl Message,
     ) -> R {

@@ -34,7 +34,7 @@ pub(super) struct Master {
 impl Master {
     pub(super) async fn submit(stage: &Stage, number: u32) -> Self {
         let label = stage.shape.label(number);
-        let mut link = Link::new(
+        let link = Link::new(
             &stage.addresses.client,
             CLIENT,
             stage.addresses.logins.user(shape::user(number)),

@@ -1,5 +1,4 @@
-//! NodeManagers and AMs over Hadoop IPC, each on a connection of its own. Nothing here knows which
-//! system it is calling.
+//! NodeManagers and AMs over Hadoop IPC. Nothing here knows which system it is calling.
 
 mod application;
 mod backlog;
@@ -8,6 +7,7 @@ mod link;
 mod master;
 mod node;
 mod probe;
+mod watchers;
 mod wire;
 
 use std::ops::Range;
@@ -15,9 +15,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use heddle_yarn_proto::{AddToClusterNodeLabelsRequestProto, NodeLabelProto, ResourceProto};
+use heddle_yarn_proto::{
+    AddToClusterNodeLabelsRequestProto, ApplicationIdProto, NodeLabelProto, ResourceProto,
+};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -26,6 +29,7 @@ pub(crate) use self::ledger::{Counts, host};
 use self::link::Link;
 use self::master::Master;
 pub(crate) use self::probe::{HadoopProbe, NativeProbe, Probe};
+pub(crate) use self::watchers::Watchers;
 use crate::shape::Shape;
 use crate::systems::Addresses;
 
@@ -36,6 +40,7 @@ const EAGER_POLL: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(600);
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 const SUBMISSIONS_AT_ONCE: usize = 16;
+const REGISTRATIONS_AT_ONCE: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Demand {
@@ -55,11 +60,14 @@ struct Stage {
     shape: Shape,
     addresses: Addresses,
     ledger: Mutex<Ledger>,
+    registrations: Semaphore,
 }
 
 /// Dropping a load stops every node and AM.
 pub(crate) struct Load {
     stage: Arc<Stage>,
+    /// By their numbers.
+    applications: Vec<ApplicationIdProto>,
     actors: JoinSet<()>,
     runtime: Option<Runtime>,
 }
@@ -79,22 +87,32 @@ impl Load {
             deprecated_node_labels: shape.labels().collect(),
             node_labels: shape.labels().map(label).collect(),
         };
-        let mut admin = Link::new(&addresses.admin, ADMIN, addresses.logins.administrator());
+        let admin = Link::new(&addresses.admin, ADMIN, addresses.logins.administrator());
         let () = admin.insist("addToClusterNodeLabels", &request).await;
 
         // The rest of the machine is for the system under test.
         let threads = std::thread::available_parallelism().unwrap().get().div_ceil(4);
         let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-        let ledger = Ledger::new(shape).into();
-        let stage = Arc::new(Stage { shape, addresses: addresses.clone(), ledger });
-        Self { stage, actors: JoinSet::new(), runtime: Some(runtime.unwrap()) }
+        let (ledger, registrations) =
+            (Ledger::new(shape).into(), Semaphore::new(REGISTRATIONS_AT_ONCE));
+        let stage = Arc::new(Stage { shape, addresses: addresses.clone(), ledger, registrations });
+        Self {
+            stage,
+            applications: Vec::new(),
+            actors: JoinSet::new(),
+            runtime: Some(runtime.unwrap()),
+        }
     }
 
-    /// Registers the nodes all at once, and returns when each has had a heartbeat answered.
+    /// Registers up to 10,000 nodes at once, and returns when each has had a heartbeat answered.
     pub(crate) async fn add_nodes(&mut self, numbers: Range<u32>) {
-        for number in numbers {
-            let caller = self.stage.ledger.lock().add_caller();
-            self.spawn(node::run(self.stage.clone(), number, caller));
+        for neighbours in Vec::from_iter(numbers).chunks(self.shape().nodes_per_connection as usize)
+        {
+            let link = node::link(&self.stage);
+            for &number in neighbours {
+                let caller = self.stage.ledger.lock().add_caller();
+                self.spawn(node::run(self.stage.clone(), number, caller, link.clone()));
+            }
         }
         self.until_all_are_served().await;
     }
@@ -104,6 +122,7 @@ impl Load {
         let masters = numbers.map(|n| Master::submit(&self.stage, n)).buffered(SUBMISSIONS_AT_ONCE);
         for master in masters.collect::<Vec<_>>().await {
             let caller = self.stage.ledger.lock().add_caller();
+            self.applications.push(master.id);
             self.spawn(application::run(self.stage.clone(), master, caller));
         }
         self.until_all_are_served().await;

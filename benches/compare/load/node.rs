@@ -21,13 +21,16 @@ struct Node {
     stage: Arc<Stage>,
     number: u32,
     caller: usize,
-    link: Link,
+    link: Arc<Link>,
     /// Kept until a heartbeat that lists them has been answered.
     ended: Vec<EncodedId>,
 }
 
-pub(super) async fn run(stage: Arc<Stage>, number: u32, caller: usize) {
-    let link = Link::new(&stage.addresses.tracker, PROTOCOL, stage.addresses.logins.node());
+pub(super) fn link(stage: &Stage) -> Arc<Link> {
+    Link::new(&stage.addresses.tracker, PROTOCOL, stage.addresses.logins.node()).into()
+}
+
+pub(super) async fn run(stage: Arc<Stage>, number: u32, caller: usize, link: Arc<Link>) {
     let mut node = Node { stage, number, caller, link, ended: Vec::new() };
     loop {
         let welcome = node.register().await;
@@ -51,7 +54,8 @@ impl Node {
         }
     }
 
-    async fn register(&mut self) -> RegisterNodeManagerResponseProto {
+    async fn register(&self) -> RegisterNodeManagerResponseProto {
+        let _turn = self.stage.registrations.acquire().await;
         let (shape, status) = (self.stage.shape, self.status(0));
         let label = shape.label(self.number);
         let survivor = |task: &Task| NmContainerStatusProto {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_client::Client;
 use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, ReplicaStatus, Role};
@@ -82,9 +83,13 @@ impl Heddle {
     }
 
     pub(crate) async fn restart(&mut self, replica: usize) {
+        self.relaunch(replica);
+        self.until_all_serve().await;
+    }
+
+    pub(crate) fn relaunch(&mut self, replica: usize) {
         self.replicas[replica].kill();
         self.replicas[replica] = self.launch(replica);
-        self.until_all_serve().await;
     }
 
     /// Returns once each replica has caught up with a leader.
@@ -118,6 +123,16 @@ impl Heddle {
 
     pub(crate) async fn status(&self, replica: usize) -> ReplicaStatus {
         self.client_of(replica).get_status(GetStatusRequest {}).await.unwrap()
+    }
+
+    /// `None` from a replica that is starting, or too busy.
+    pub(crate) async fn status_within(
+        &self,
+        replica: usize,
+        patience: Duration,
+    ) -> Option<ReplicaStatus> {
+        let client = self.client_of(replica).with_patience(patience);
+        client.get_status(GetStatusRequest {}).await.ok()
     }
 
     /// Every replica has to be running.

@@ -25,7 +25,8 @@ const SHORT_SESSIONS_MS: [u32; 3] = [2_000, 4_000, 8_000];
 const ETCD_WRITE_EVERY: Duration = Duration::from_millis(10);
 
 pub(crate) async fn failover(args: &Args, report: &mut Report) {
-    let stock = match args.first_hadoop() {
+    // A tiny run kills stock in the takeover trial, and once is enough.
+    let stock = match args.first_hadoop().filter(|_| args.bench) {
         Some(hadoop) => Some(fail_stock(args, &hadoop, report).await),
         None => None,
     };
@@ -62,7 +63,7 @@ pub(crate) async fn failover(args: &Args, report: &mut Report) {
     row.against("etcd after SIGKILL", etcd_killed).target(Target::AtMost(0.1));
 }
 
-fn median(name: &str, mut times: Vec<Duration>, report: &mut Report) -> f64 {
+pub(super) fn median(name: &str, mut times: Vec<Duration>, report: &mut Report) -> f64 {
     let [best, median, worst] = [0, 50, 100].map(|percent| percentile(&mut times, percent));
     let count = times.len() as f64;
     report.detail(
@@ -90,7 +91,7 @@ pub(super) async fn time_to_grant(began: Instant, probe: &mut impl Probe) -> Dur
     began.elapsed()
 }
 
-async fn kill(args: &Args, heddle: &mut Heddle, load: &mut Load) -> Vec<Duration> {
+pub(super) async fn kill(args: &Args, heddle: &mut Heddle, load: &mut Load) -> Vec<Duration> {
     let (mut probe, mut times) = (HadoopProbe::start(load).await, Vec::new());
     for _ in 0..args.faults {
         random_pause().await;
@@ -133,7 +134,7 @@ async fn hand_over(args: &Args, heddle: &Heddle, load: &mut Load) -> Vec<Duratio
     times
 }
 
-async fn fail_etcd(args: &Args, etcd: &mut Etcd, signal: Signal) -> Vec<Duration> {
+pub(super) async fn fail_etcd(args: &Args, etcd: &mut Etcd, signal: Signal) -> Vec<Duration> {
     let mut times = Vec::new();
     for _ in 0..args.faults {
         random_pause().await;
@@ -195,7 +196,7 @@ async fn fail_stock(
     }
     let at_defaults = median("stock at its default timers, killed", times, report);
 
-    for session_ms in SHORT_SESSIONS_MS.into_iter().filter(|_| args.bench) {
+    for session_ms in SHORT_SESSIONS_MS {
         stock.restart_both(Timers::Short { session_ms }).await;
         let name = format!("stock with a session of {session_ms} ms");
         let (began, wanted) = (Instant::now(), args.stock_faults.div_ceil(2) as usize);

@@ -3,6 +3,8 @@
 mod console;
 mod core;
 mod failover;
+mod largest;
+mod monitors;
 mod pauses;
 mod peers;
 mod rates;
@@ -16,6 +18,8 @@ use std::time::Duration;
 pub(crate) use self::console::console;
 pub(crate) use self::core::core;
 pub(crate) use self::failover::failover;
+pub(crate) use self::largest::largest;
+pub(crate) use self::monitors::monitors;
 pub(crate) use self::pauses::pauses;
 pub(crate) use self::peers::Finalists;
 pub(crate) use self::reads::reads;

@@ -6,7 +6,8 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use heddle_client::proto::{MapNodesRequest, Mapping};
+use heddle_client::proto::configure_request::Change;
+use heddle_client::proto::{self, ConfigureRequest, MapNodesRequest, Mapping};
 use tokio::time::sleep;
 
 use super::{FILL_PATIENCE, fill};
@@ -16,6 +17,7 @@ use crate::report::{Report, Target};
 use crate::shape::{Properties, Shape, properties};
 use crate::systems::Heddle;
 
+pub(super) const LONGEST_PAUSE: Target = Target::AtMost(100.0);
 const SNAPSHOTS: usize = 3;
 /// A snapshot shows in the status once it is written, and was begun less than this before.
 const SNAPSHOT_WINDOW: Duration = Duration::from_secs(2);
@@ -40,7 +42,7 @@ pub(crate) async fn pauses(args: &Args, report: &mut Report) {
     let ((), waits) = probing(&mut probe, load.add_nodes(1..shape.nodes)).await;
     report.detail("registration", &[("seconds until all beat", began.elapsed().as_secs_f64())]);
     let figure = format!("Longest wait for a grant while {} nodes register at once", shape.nodes);
-    report.row(figure, longest(waits.iter()), "ms");
+    report.row(figure, longest(waits.iter()), "ms").target(LONGEST_PAUSE);
 
     load.add_applications().await;
     fill(args, &mut load).await;
@@ -58,19 +60,24 @@ pub(crate) async fn pauses(args: &Args, report: &mut Report) {
         ],
     );
     let pause = longest(waits.iter().filter(is_near));
-    report
-        .row("Longest wait for a grant during a snapshot", pause, "ms")
-        .target(Target::AtMost(100.0));
+    report.row("Longest wait for a grant during a snapshot", pause, "ms").target(LONGEST_PAUSE);
+
+    let ((), waits) = probing(&mut probe, change_queues(&heddle, shape)).await;
+    let figure = "Longest wait for a grant while every leaf queue is changed";
+    report.row(figure, longest(waits.iter()), "ms").target(LONGEST_PAUSE);
 
     load.set_demand(Demand::None);
     let ((), waits) = probing(&mut probe, relabel(&heddle, shape)).await;
     let figure =
         format!("Longest wait for a grant while {} busy nodes are relabelled", shape.nodes);
-    report.row(figure, longest(waits.iter()), "ms");
+    report.row(figure, longest(waits.iter()), "ms").target(LONGEST_PAUSE);
     report.detail("throughout", &[("elections", (heddle.term().await - term) as f64)]);
 }
 
-async fn probing<T>(probe: &mut impl Probe, during: impl Future<Output = T>) -> (T, Vec<Wait>) {
+pub(super) async fn probing<T>(
+    probe: &mut impl Probe,
+    during: impl Future<Output = T>,
+) -> (T, Vec<Wait>) {
     let is_over = Cell::new(false);
     let during = async {
         let outcome = during.await;
@@ -89,7 +96,7 @@ async fn probing<T>(probe: &mut impl Probe, during: impl Future<Output = T>) -> 
     tokio::join!(during, waits)
 }
 
-fn longest<'a>(waits: impl Iterator<Item = &'a Wait>) -> f64 {
+pub(super) fn longest<'a>(waits: impl Iterator<Item = &'a Wait>) -> f64 {
     waits.map(|(_, wait)| *wait).max().unwrap_or_default().as_secs_f64() * 1e3
 }
 
@@ -107,10 +114,26 @@ async fn snapshots(heddle: &Heddle, leader: usize) -> Vec<Instant> {
     written
 }
 
+/// Replaces the queue file, as `yarn rmadmin -refreshQueues` does.
+async fn change_queues(heddle: &Heddle, shape: Shape) {
+    let values = shape.changed_queues().into_iter().collect();
+    let change = Some(Change::Queues(proto::Properties { values }));
+    let request = ConfigureRequest { change, ..Default::default() };
+    let reply = heddle.client().configure(request).await.unwrap();
+    assert!(reply.version > 1, "the queues did not change: {reply:?}");
+    aftermath(heddle, shape).await;
+}
+
+/// A change may leave work for the other replicas, for later rounds and for each node's heartbeat.
+async fn aftermath(heddle: &Heddle, shape: Shape) {
+    heddle.until_all_serve().await;
+    sleep(shape.heartbeat).await;
+}
+
 /// Moves every node, with its containers, to the next partition in one command.
 async fn relabel(heddle: &Heddle, shape: Shape) {
     let mapping = |node| Mapping { target: host(node), label: Some(shape.label(node + 1)) };
     let mappings = (0..shape.nodes).map(mapping).collect();
     heddle.client().map_nodes(MapNodesRequest { mappings, ..Default::default() }).await.unwrap();
-    heddle.until_all_serve().await;
+    aftermath(heddle, shape).await;
 }

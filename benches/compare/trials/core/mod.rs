@@ -2,18 +2,23 @@
 
 mod cluster;
 mod plot;
+mod released;
 
 use std::fs;
 use std::path::Path;
 
 use self::cluster::{Cluster, Cost};
-use crate::report::{Report, Target};
+use crate::Args;
+use crate::report::{Report, Spread, Target};
 use crate::shape::Shape;
 
 /// A trial's median counts, so that a moment of another process's work does not.
 const REPEATS: usize = 5;
+/// How often this core and the last release's take turns.
+const TURNS: usize = 3;
 
-pub(crate) fn core(is_full_size: bool, report: &mut Report, plot: &Path) {
+pub(crate) fn core(args: &Args, report: &mut Report, plot: &Path) {
+    let is_full_size = args.bench;
     let (standard, shrink, rounds) =
         if is_full_size { (Shape::STANDARD, 1, 200) } else { (Shape::TINY, 100, 5) };
     let mut cost = |name: String, shape, blocked| {
@@ -32,7 +37,12 @@ pub(crate) fn core(is_full_size: bool, report: &mut Report, plot: &Path) {
         cost.placement_us()
     };
 
-    let standard_us = cost("the standard cluster".into(), standard, 0);
+    let (mut own_us, mut released_us) = (Vec::new(), Vec::new());
+    for _ in 0..TURNS {
+        own_us.push(cost(released::STANDARD.into(), standard, 0));
+        let benchmark = args.released_bench.as_deref();
+        released_us.extend(benchmark.map(|it| released::placement_us(it, is_full_size)));
+    }
     let by_nodes = [1_000, 3_000, 10_000, 30_000, 100_000]
         .map(|nodes| nodes / shrink)
         .map(|nodes| (nodes, cost(format!("{nodes} nodes"), Shape { nodes, ..standard }, 0)));
@@ -43,8 +53,9 @@ pub(crate) fn core(is_full_size: bool, report: &mut Report, plot: &Path) {
         (blocked, cost(format!("{blocked} blocked applications"), standard, blocked))
     });
 
-    let row = report.row("Placements a second by the core alone", 1e6 / standard_us, "");
-    row.target(Target::AtLeast(500_000.0));
+    let per_second = |times| Spread::of(times).map(|us| 1e6 / us.median);
+    let row = report.row("Placements a second by the core alone", per_second(own_us).unwrap(), "");
+    row.judge(per_second(released_us).map(|it| ("the last release", it)), Target::AtLeast(2.0));
     for (what, series, most) in [
         ("nodes", &by_nodes[..], 1.5),
         ("partitions", &by_partitions, 2.0),
