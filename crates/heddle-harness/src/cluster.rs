@@ -97,6 +97,11 @@ impl Cluster {
         self.dir.path()
     }
 
+    /// Whether the directory, with its logs, is left behind when this is dropped.
+    pub fn keep_dir(&mut self, is_kept: bool) {
+        self.dir.disable_cleanup(is_kept);
+    }
+
     pub fn file(&self) -> PathBuf {
         self.dir().join("cluster.toml")
     }

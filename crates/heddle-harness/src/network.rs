@@ -12,13 +12,13 @@
 use std::io::{self, PipeWriter, Write};
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
+use crate::Process;
 use crate::namespace::Namespace;
-use crate::wait::POLL;
-use crate::{PATIENCE, Process};
+use crate::wait::block_until;
 
 /// This range is reserved for examples.
 const SUBNET: &str = "192.0.2";
@@ -95,8 +95,8 @@ impl Network {
         let socket = dir.path().join("switch");
         let mut switch = bridges.command("vde_switch");
         switch.args(["--hub", "--tap", "far-tap", "--sock"]).arg(&socket);
-        let mut switch = Console::start(&mut switch, &dir.path().join("vde_switch.log"));
-        switch.await_file(&socket.join("ctl"));
+        let switch = Console::start(&mut switch, &dir.path().join("vde_switch.log"));
+        block_until("vde_switch to listen", || socket.join("ctl").exists());
         let mut wirefilter = bridges.command("wirefilter");
         wirefilter.arg("-v").arg(format!("{}:tap://near-tap", socket.display()));
         let wirefilter = Console::start(&mut wirefilter, &dir.path().join("wirefilter.log"));
@@ -133,7 +133,7 @@ impl Network {
     /// Delays each packet between these hosts and everyone else, by `delay` give or take a quarter.
     pub fn slow_down(&self, hosts: &[usize], delay: Duration) {
         let ms = delay.as_millis();
-        writeln!(&self.wirefilter.input, "delay {ms}+{}", ms / 4).unwrap();
+        self.wirefilter.tell(&format!("delay {ms}+{}", ms / 4));
         self.attach(hosts, "far");
     }
 
@@ -160,12 +160,12 @@ impl Console {
         Self { process: Process::spawn_with(command, log, |it| it.stdin(stdin)), input }
     }
 
-    fn await_file(&mut self, path: &Path) {
-        let began = Instant::now();
-        while !path.exists() {
-            let may_yet = self.process.exit_status().is_none() && began.elapsed() < PATIENCE;
-            assert!(may_yet, "{} was not made", path.display());
-            std::thread::sleep(POLL);
-        }
+    /// Returns once the program has taken the command.
+    fn tell(&self, command: &str) {
+        let successes = || self.process.log().matches("1000 Success").count();
+        let before = successes();
+        // It takes whatever one read gives as a command, so the line goes in one write.
+        (&self.input).write_all(format!("{command}\n").as_bytes()).unwrap();
+        block_until(&format!("{command:?} to succeed"), || successes() > before);
     }
 }

@@ -66,6 +66,12 @@ pub(super) fn deal(mut random: Rng) -> impl Iterator<Item = Fault> {
     ALL.into_iter().chain(shuffled.flatten())
 }
 
+/// In this time a replica that hears no leader stands for election.
+const ELECTION: Duration = Duration::from_millis(500);
+/// Now and then a fault outlasts the 5 s after which replicas give up their calls and connections.
+const OUTAGE: Duration = Duration::from_millis(5_500);
+const FAULTS_PER_OUTAGE: u32 = 60;
+
 /// Replicas are named by their positions.
 #[derive(Debug, Default)]
 pub(super) struct Harm {
@@ -75,6 +81,7 @@ pub(super) struct Harm {
     pub cuts: Vec<Cut>,
     pub slow: Vec<usize>,
     pub delay: Duration,
+    pub lasts_at_least: Duration,
     /// These must go on to take writes and answer reads.
     pub with_quorum: Vec<usize>,
     /// These must answer no read, though clients still reach them.
@@ -94,7 +101,7 @@ impl Fault {
         let (one, others) = followers.split_at(1);
 
         // The longer delay can pass a heartbeat's timeout, and so promises no progress.
-        let [short, long] = [4..12, 4..50].map(|ms| Duration::from_millis(random.u64(ms)));
+        let [short, long] = [4..10, 4..50].map(|ms| Duration::from_millis(random.u64(ms)));
         let served_by =
             |replicas: &[usize]| Harm { leader, with_quorum: replicas.into(), ..Harm::default() };
         let divided = |cuts, few: &[usize], many| Harm {
@@ -108,7 +115,7 @@ impl Fault {
             let cuts = calls.chain(both_ways(alone, others)).collect();
             Harm { cuts, witnesses: witnesses.into(), ..served_by(&followers) }
         };
-        match self {
+        let harm = match self {
             Self::PartitionLeader => partition(leaders_minority, followers_majority),
             Self::PartitionFollowers => partition(followers_minority, leaders_majority),
             Self::IsolateLeader => partition(alone, &followers),
@@ -143,7 +150,9 @@ impl Fault {
                 delay: short,
                 ..partition(leaders_minority, followers_majority)
             },
-        }
+        };
+        let lasts_at_least = if random.u32(..FAULTS_PER_OUTAGE) == 0 { OUTAGE } else { ELECTION };
+        Harm { lasts_at_least, ..harm }
     }
 }
 

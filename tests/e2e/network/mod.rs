@@ -19,7 +19,7 @@ use self::trial::Trial;
 use crate::support::{HEDDLE, ONE_QUEUE, Rig, setup};
 
 /// The timers are the defaults. The log is short, so that a replica often returns by a snapshot.
-const RAFT: &str = "snapshot_every_entries = 300\nkeep_entries = 30\n";
+const RAFT: &str = "snapshot_every_entries = 100\nkeep_entries = 10\n";
 
 fn number(variable: &str) -> Option<u64> {
     let text = env::var(variable).ok().filter(|text| !text.is_empty())?;
@@ -48,14 +48,14 @@ async fn run(network: Arc<Network>, replicas: u16, faults: usize, mut random: Rn
     let mut rig = Rig::founded_by(&binary, setup).await;
     rig.cli.binary = binary;
     println!("\n{replicas} replicas of {}", rig.cli.binary.display());
-    let mut trial = Trial::start(rig, network, random.fork()).await;
+    let mut trial = Trial::start(rig, network).await;
 
-    trial.catch_stale_reads().await;
+    trial.catch_stale_reads(&mut random).await;
     println!("The checker rejects a stale read at each replica of a minority");
-    meet_a_witness(&mut trial, replicas).await;
-    for (fault, number) in faults::deal(random).take(faults).zip(1..) {
+    meet_a_witness(&mut trial, replicas, random.fork()).await;
+    for (fault, number) in faults::deal(random.fork()).take(faults).zip(1..) {
         println!("{number}/{faults} {fault:?}");
-        trial.survive(fault).await;
+        trial.survive(fault, &mut random).await;
     }
     println!("\n{}", trial.finish().await);
 }
@@ -63,10 +63,10 @@ async fn run(network: Arc<Network>, replicas: u16, faults: usize, mut random: Rn
 /// Among three replicas a witness alone must answer a read. Among five it must be asked to.
 ///
 /// It can take several tries, since a witness cannot answer if the cut kept news of a commit from it.
-async fn meet_a_witness(trial: &mut Trial, replicas: u16) {
+async fn meet_a_witness(trial: &mut Trial, replicas: u16, mut random: Rng) {
     let began = Instant::now();
     loop {
-        trial.survive(Fault::CutCallsFromLeader).await;
+        trial.survive(Fault::CutCallsFromLeader, &mut random).await;
         let reads = trial.tally.with_only_a_witness;
         if reads.answered > 0 || (replicas > 3 && reads.made > 0) {
             return;

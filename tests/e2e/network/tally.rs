@@ -31,11 +31,13 @@ impl std::ops::AddAssign for Reads {
     }
 }
 
-/// The reads here began and ended while links were cut.
 #[derive(Default)]
 pub(super) struct Tally {
-    /// How often each fault was caused, and the time until the cluster was whole again.
-    pub faults: BTreeMap<Fault, (u32, Duration)>,
+    /// For each fault, the time from its repair until the cluster was whole again.
+    pub recoveries: BTreeMap<Fault, Vec<Duration>>,
+    /// How often a replica came back by a snapshot.
+    pub snapshots_installed: u64,
+    /// These reads, and the next three, began and ended while links were cut.
     pub at_followers_with_quorum: Reads,
     pub at_followers_without_quorum: Reads,
     pub at_leaders_without_quorum: Reads,
@@ -47,10 +49,13 @@ pub(super) struct Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:<52}{:>8}{:>10}", "Fault", "times", "mean ms")?;
-        for (fault, (times, took)) in &self.faults {
-            let (name, mean) = (format!("{fault:?}"), (*took / *times).as_millis());
-            writeln!(f, "  {name:<50}{times:>8}{mean:>10}")?;
+        let faults = "Faults, and ms from repair to full service";
+        writeln!(f, "{faults:<52}{:>8}{:>10}{:>10}", "times", "mean", "longest")?;
+        for (fault, recoveries) in &self.recoveries {
+            let (name, times) = (format!("{fault:?}"), recoveries.len());
+            let ms = recoveries.iter().map(Duration::as_millis);
+            let (mean, longest) = (ms.clone().sum::<u128>() / times as u128, ms.max().unwrap());
+            writeln!(f, "  {name:<50}{times:>8}{mean:>10}{longest:>10}")?;
         }
         writeln!(f, "{:<52}{:>8}{:>10}", "Reads while links were cut", "made", "answered")?;
         for (place, Reads { made, answered }) in [
@@ -61,6 +66,7 @@ impl fmt::Display for Tally {
         ] {
             writeln!(f, "  {place:<50}{made:>8}{answered:>10}")?;
         }
+        writeln!(f, "Replicas caught up by a snapshot {} times", self.snapshots_installed)?;
         write!(
             f,
             "Linearizable: {} calls, in {} pieces of at most {}, checked in {:.1?}",

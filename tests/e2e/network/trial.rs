@@ -24,7 +24,6 @@ const WRITE_PAUSE: Duration = Duration::from_millis(25);
 const READ_PATIENCE: Duration = Duration::from_millis(200);
 /// A fault comes at a random moment within this time, so that it meets every stage of a write.
 const JITTER_MS: u64 = 50;
-const SLOW_FOR: Duration = Duration::from_millis(400);
 
 pub(super) struct Trial {
     clients: JoinSet<()>,
@@ -33,13 +32,16 @@ pub(super) struct Trial {
     containers: Containers,
     rig: Rig,
     network: Arc<Network>,
-    random: Rng,
+    /// What each replica last said that it has installed since its start.
+    snapshots: Vec<u64>,
     pub tally: Tally,
 }
 
 impl Trial {
     /// Gives each replica a reader and a writer that ask no other, and adds a writer that moves on.
-    pub(super) async fn start(rig: Rig, network: Arc<Network>, random: Rng) -> Self {
+    pub(super) async fn start(mut rig: Rig, network: Arc<Network>) -> Self {
+        rig.keep_dir(true);
+        println!("Logs and data are in {}, and stay if the run fails", rig.dir().display());
         let register = Arc::new(Register::new(rig.api.clone()).await);
         let callers = |patience| {
             let caller = |(at, it): (_, &Replica)| (it.client().with_patience(patience), Some(at));
@@ -65,24 +67,23 @@ impl Trial {
             });
         }
         let (writes, containers) = (Writes::start(&rig), Containers::start(&rig).await);
-        let tally = Tally::default();
-        Self { clients, register, writes, containers, rig, network, random, tally }
+        let (snapshots, tally) = (vec![0; rig.replicas.len()], Tally::default());
+        Self { clients, register, writes, containers, rig, network, snapshots, tally }
     }
 
     /// Causes a fault, repairs it, and checks the history up to then.
-    pub(super) async fn survive(&mut self, fault: Fault) {
-        let began = Instant::now();
-        let harm = self.cause(fault).await;
+    pub(super) async fn survive(&mut self, fault: Fault, random: &mut Rng) {
+        let harm = self.cause(fault, random).await;
         self.hold(&harm).await;
-        self.repair(&harm).await;
+        let recovery = self.repair(&harm).await;
+        self.tally.recoveries.entry(fault).or_default().push(recovery);
+        self.check_states().await;
         self.check_piece(&harm).await;
-        let (times, took) = self.tally.faults.entry(fault).or_default();
-        (*times, *took) = (*times + 1, *took + began.elapsed());
     }
 
     /// Shows that the checker can fail, by a `--stale` read at each replica of a minority.
-    pub(super) async fn catch_stale_reads(&mut self) {
-        let harm = self.cause(Fault::PartitionLeader).await;
+    pub(super) async fn catch_stale_reads(&mut self, random: &mut Rng) {
+        let harm = self.cause(Fault::PartitionLeader, random).await;
         self.hold(&harm).await;
         let mut stale = Vec::new();
         for &at in &harm.without_quorum {
@@ -103,16 +104,17 @@ impl Trial {
         self.clients.shutdown().await;
         self.writes.assert_all_on(&self.rig, &all).await;
         let containers = self.containers.finish().await;
+        self.rig.keep_dir(false);
         format!(
             "{}\nNone lost of {writes} other writes. None lost or granted twice of {containers} containers",
             self.tally
         )
     }
 
-    async fn cause(&mut self, fault: Fault) -> Harm {
-        sleep(Duration::from_millis(self.random.u64(..JITTER_MS))).await;
+    async fn cause(&mut self, fault: Fault, random: &mut Rng) -> Harm {
+        sleep(Duration::from_millis(random.u64(..JITTER_MS))).await;
         let leader = self.rig.leader().await;
-        let harm = fault.harm(self.rig.replicas.len(), leader, &mut self.random);
+        let harm = fault.harm(self.rig.replicas.len(), leader, random);
         if !harm.slow.is_empty() {
             self.network.slow_down(&harm.slow, harm.delay);
             self.await_delay(&harm).await;
@@ -145,9 +147,8 @@ impl Trial {
             let written = self.await_write(began, &harm.with_quorum).await;
             self.await_reads(written, &harm.with_quorum, |reads| reads.answered > 1).await;
             self.await_reads(written, &harm.without_quorum, |reads| reads.made > 0).await;
-        } else if !harm.slow.is_empty() {
-            sleep(SLOW_FOR).await;
         }
+        sleep(harm.lasts_at_least.saturating_sub(began.elapsed())).await;
         if !harm.cuts.is_empty() {
             self.judge_reads(harm, began, &followed_until).await;
         }
@@ -198,8 +199,9 @@ impl Trial {
         }
     }
 
-    /// Undoes the harm, and waits until every replica serves and all of the load goes on.
-    async fn repair(&mut self, harm: &Harm) {
+    /// Undoes the harm, and waits until every replica serves and all of the load goes on. Returns
+    /// how long that took.
+    async fn repair(&mut self, harm: &Harm) -> Duration {
         if !harm.cuts.is_empty() {
             self.network.cut(&[]);
         }
@@ -207,7 +209,10 @@ impl Trial {
             self.network.speed_up(&harm.slow);
         }
         harm.frozen.iter().for_each(|&at| self.rig.replicas[at].process.signal(SIGCONT));
-        harm.killed.iter().for_each(|&at| self.rig.restart(at));
+        for &at in &harm.killed {
+            self.rig.restart(at);
+            self.snapshots[at] = 0;
+        }
 
         let (repaired, all) = (Instant::now(), Vec::from_iter(0..self.rig.replicas.len()));
         let (writes, containers) = (self.writes.acknowledged(), self.containers.ended());
@@ -216,8 +221,16 @@ impl Trial {
             self.writes.acknowledged() > writes && self.containers.ended() > containers
         })
         .await;
-        for status in self.statuses().await.into_iter().flatten() {
+        repaired.elapsed()
+    }
+
+    /// Replicas compare digests of their states by themselves, and must have found no difference.
+    async fn check_states(&mut self) {
+        for (status, known) in self.statuses().await.into_iter().zip(&mut self.snapshots) {
+            let Some(status) = status else { continue };
             assert_eq!(status.differs_from, [""; 0], "the state of {} differs", status.id);
+            self.tally.snapshots_installed += status.snapshots_installed - *known;
+            *known = status.snapshots_installed;
         }
     }
 
