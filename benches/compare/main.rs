@@ -85,7 +85,7 @@ struct Args {
     #[arg(long, default_value_t = 200)]
     poll_ms: u64,
     /// How many containers an AM asks for at a time at the fast pace
-    #[arg(long, default_value_t = 400)]
+    #[arg(long, default_value_t = 500)]
     ask: u32,
     #[arg(long, value_name = "FILE", default_value = env!("CARGO_BIN_EXE_heddle"), hide_default_value = true)]
     heddle: PathBuf,

@@ -41,9 +41,9 @@ impl Shape {
         nodes_per_connection: 1,
     };
     /// As many containers, which can turn over twice a second. A grant holds its room until its AM
-    /// polls, so at that rate a quarter of the cluster is on its way to the AMs.
+    /// polls, so at that rate about a third of the cluster is on its way to the AMs.
     pub(crate) const FAST: Self =
-        Self { node_mb: 320 << 10, fullness: 0.72, grants_per_beat: Some(50), ..Self::STANDARD };
+        Self { node_mb: 384 << 10, fullness: 0.6, grants_per_beat: Some(50), ..Self::STANDARD };
     /// Over 200,000 containers.
     pub(crate) const LARGE: Self = Self { nodes: 10_000, node_mb: 56 << 10, ..Self::STANDARD };
     /// Over 2,000,000 containers, with as many heartbeats a second as [`Self::LARGE`]. One machine

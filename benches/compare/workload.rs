@@ -14,7 +14,7 @@ const SPARK_POLL: Duration = Duration::from_millis(200);
 pub(crate) enum Pace {
     /// Large asks, and nodes that beat early when their tasks turn over quickly
     Fast,
-    /// Small asks in a fuller cluster, which allows some 130,000 grants a second
+    /// Small asks in a fuller cluster, which allows at most 130,000 grants a second
     Slow,
 }
 

@@ -102,7 +102,7 @@ async fn catching_up(heddle: &Heddle, replica: usize, leader: usize) -> Duration
     loop {
         let applied = heddle.status(leader).await.applied_index;
         sleep(LOOK_EVERY).await;
-        let status = heddle.status_within(replica, LOOK_EVERY).await;
+        let status = heddle.status_within(replica, 3 * LOOK_EVERY).await;
         if status.is_some_and(|status| status.applied_index >= applied) {
             return began.elapsed();
         }
