@@ -1,4 +1,4 @@
-"""The shared cluster, the choice of ResourceManager, and what a failure shows."""
+"""What all tests share, which of them run, and what a failure shows."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -13,6 +13,10 @@ from support.cluster import Cluster  # noqa: E402
 from support.labelled import labelled_cluster  # noqa: E402
 from support.managers import UNDER_TEST, Stock  # noqa: E402
 from support.native import Native, native_cluster  # noqa: E402
+from support.secure.client import Client  # noqa: E402
+from support.secure.kdc import Kdc  # noqa: E402
+from support.secure.keystores import Authority  # noqa: E402
+from support.secure.realm import Realm  # noqa: E402
 
 BASE = pytest.StashKey[Path]()
 STARTED = pytest.StashKey[float]()
@@ -45,6 +49,23 @@ def native(shared_native: Native) -> Iterator[Native]:
     shared_native.start()
 
 
+@pytest.fixture(scope="session")
+def realm(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Realm]:
+    root = tmp_path_factory.mktemp("realm")
+    authority = Authority(root)
+    authority.write_keystore(root / "services.jks", "jks")
+    kdc = Kdc(root)
+    yield Realm(kdc, authority, root / "services.jks")
+    kdc.stop()
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory: pytest.TempPathFactory, realm: Realm) -> Iterator[Client]:
+    client = Client(tmp_path_factory.mktemp("secure-client"), realm)
+    yield client
+    client.stop()
+
+
 @pytest.fixture(params=UNDER_TEST.IDS)
 def replica(request: pytest.FixtureRequest) -> str:
     return str(request.param)
@@ -57,10 +78,16 @@ def _note_the_log_directory(
     pytestconfig.stash[BASE] = tmp_path_factory.getbasetemp()
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    if UNDER_TEST is not Stock:
-        return
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--long", action="store_true", help="also run the tests that CI leaves out")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:
+        if item.get_closest_marker("long") and not config.getoption("long"):
+            item.add_marker(pytest.mark.skip(reason="needs `--long`"))
+        if UNDER_TEST is not Stock:
+            continue
         if item.get_closest_marker("heddle_only"):
             item.add_marker(pytest.mark.skip(reason="needs Heddle"))
         if marker := item.get_closest_marker("fails_on_stock"):

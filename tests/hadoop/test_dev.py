@@ -6,7 +6,9 @@ import re
 from contextlib import ExitStack
 
 import pytest
+from playwright.sync_api import expect
 
+from support.browser import browsing
 from support.cli import Yarn
 from support.managers import HEDDLE
 from support.node import Node
@@ -39,10 +41,12 @@ def test_a_nodemanager_joins_with_the_written_configuration(tmp_path):
         wait_until(
             "its log", lambda: [it for it in node.containers(app) if (it / "stdout").exists()]
         )
-        page = rest.send("GET", f"/cluster/app/{app}").text
-        [(address, path)] = set(re.findall(r'"http://([^/]+)(/node/containerlogs/[^"]+)"', page))
-        logs = Rest(address).send("GET", f"{path}/stdout")
-        assert (logs.status, "hello" in logs.text) == (200, True)
+        with browsing() as page:
+            page.goto(f"http://{rest.address}/cluster/app/{app}")
+            page.get_by_role("table", name="Containers").get_by_role("link", name="logs").click()
+            page.get_by_role("link", name=re.compile("^stdout")).click()
+            expect(page).to_have_url(re.compile(f"/node/containerlogs/.*/{rest.user}/stdout"))
+            expect(page.locator("pre")).to_have_text("hello")
         yarn("application", "-kill", app)
 
         yarn("rmadmin", "-addToClusterNodeLabels", "gpu")

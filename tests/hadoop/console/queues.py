@@ -6,10 +6,9 @@ from typing import Any
 
 from playwright.sync_api import Locator, Page
 
-from support import site
-from support.native import Native
-from support.rest import Rest
-from support.wait import wait_until
+from support.site import write_queues
+
+from .sites import Site
 
 PREFIX = "yarn.scheduler.capacity."
 TWO_QUEUES = {"root.queues": "etl,default", "root.etl.capacity": 25, "root.default.capacity": 75}
@@ -29,19 +28,14 @@ def many_queues() -> dict[str, object]:
     return keys
 
 
-def apply(native: Native, queues: Mapping[str, object]) -> Any:
-    site.write_queues(native.root, queues)
-    return native.command("queue", "apply", str(native.root / "capacity-scheduler.xml"))
+def apply(site: Site, queues: Mapping[str, object]) -> Any:
+    write_queues(site.root, queues)
+    return site.command("queue", "apply", str(site.root / "capacity-scheduler.xml"))
 
 
-def keys_in_force(native: Native) -> dict[str, str]:
-    queues = native.command("config", "show")["queues"]
+def keys_in_force(site: Site) -> dict[str, str]:
+    queues = site.command("config", "show")["queues"]
     return {key.removeprefix(PREFIX): value for key, value in queues.items()}
-
-
-def visit(page: Page, native: Native, path: str, user: str = "root") -> None:
-    joint = "&" if "?" in path else "?"
-    page.goto(f"http://{native.http['rm2']}/cluster/{path}{joint}user.name={user}")
 
 
 def press(page: Page, name: str) -> None:
@@ -55,25 +49,14 @@ def row(page: Page, table: str, heading: str) -> Locator:
     return rows.filter(has=page.get_by_role("rowheader", name=heading, exact=True))
 
 
-def run(native: Native, queue: str, tasks: int, *flags: str) -> str:
+def run(site: Site, queue: str, tasks: int) -> str:
     """Starts tasks of 1 GB that never end, and waits until the AM has asked for them."""
-    command = ["run", "-d", "-q", queue, "-n", str(tasks), *flags, "--", "sleep", "600"]
-    app = str(native.command(*command)["application"]["id"])
-
-    def has_asked() -> bool:
-        report = Rest(native.http["rm2"]).get(f"apps/{app}")["app"]
-        return bool(report["runningContainers"] > 1 or report.get("resourceRequests"))
-
-    Rest(native.http["rm2"]).await_state(app, "RUNNING")
-    wait_until(f"{app} to ask for its tasks", has_asked)
-    return app
+    return site.await_ask(site.start_job(queue=queue, tasks=tasks))
 
 
 @contextmanager
-def with_two_queues(native: Native) -> Iterator[Native]:
+def with_two_queues(site: Site) -> Iterator[Site]:
     """Gives root.etl a quarter of each partition, and leaves no application behind."""
-    apply(native, TWO_QUEUES)
-    yield native
-    unfinished = Rest(native.http["rm2"], "root").get("apps?states=ACCEPTED,RUNNING")["apps"]
-    for app in (unfinished or {}).get("app", []):
-        native.command("app", "kill", app["id"])
+    apply(site, TWO_QUEUES)
+    yield site
+    site.kill_applications()

@@ -7,11 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import expect
 
-from support import site
 from support.browser import denial, notice
 from support.cluster import running_cluster
-from support.native import native_cluster
-from support.rest import Rest
+from support.site import read
 from support.wait import wait_until
 
 from .queues import (
@@ -23,19 +21,19 @@ from .queues import (
     press,
     row,
     run,
-    visit,
     with_two_queues,
 )
+from .sites import Agents, Certificates, Tickets, on_each_site
 
 pytestmark = pytest.mark.heddle_only
 
-EDITOR = "scheduler/edit?partition=(default)"
+EDITOR = "/cluster/scheduler/edit?partition=(default)"
 AS_APPLIED = {key: str(value) for key, value in TWO_QUEUES.items()}
 
 
 @pytest.fixture
-def two(native):
-    with with_two_queues(native) as cluster:
+def two(site):
+    with with_two_queues(site) as cluster:
         yield cluster
 
 
@@ -60,9 +58,10 @@ def review_and_apply(page):
     expect(notice(page)).to_contain_text("is now in force")
 
 
+@on_each_site(Agents, Certificates, Tickets)
 def test_an_edit_is_corrected_reviewed_applied_and_taken_back(two, page):
     app, version = run(two, "etl", 7), two.command("config", "show")["version"]
-    visit(page, two, "scheduler?partition=CORE")
+    page.goto("/cluster/scheduler?partition=CORE")
     page.get_by_role("link", name="Edit queues").click()
     fill(page, "Capacity", {"etl": "60"})
     enter(page, "Capacity of root.default", "50")
@@ -81,7 +80,8 @@ def test_an_edit_is_corrected_reviewed_applied_and_taken_back(two, page):
     press(page, "Apply")
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Version {version + 1} in force")
     assert keys_in_force(two)[key] == "60"
-    assert re.match("root .*console", two.command("config", "history")["history"][-1]["author"])
+    assert two.command("config", "history")["history"][-1]["author"] == two.author_in_console
+    expect(page.get_by_role("main")).to_contain_text(f"by {two.author_in_console}")
 
     page.get_by_role("link", name=f"Go back to version {version}").click()
     expect(row(page, "Difference", key).get_by_role("cell")).to_have_text(["60", "not set"])
@@ -90,31 +90,30 @@ def test_an_edit_is_corrected_reviewed_applied_and_taken_back(two, page):
     assert keys_in_force(two) == AS_APPLIED
 
 
-def test_queues_come_and_go_with_any_key_and_any_kind_of_capacity_without_a_script(two, browser):
-    with browser.new_context(java_script_enabled=False) as context:
-        page = context.new_page()
-        visit(page, two, EDITOR)
-        enter(page, "New queue", "root.nowhere.night")
-        expect(page.get_by_role("main")).to_contain_text("there is no queue 'root.nowhere'")
-        expect(field(page, "New queue")).to_have_value("root.nowhere.night")
-        for name in ["<b>web", "gold"]:
-            enter(page, "New queue", name)
-            expect(field(page, f"Capacity of root.{name}")).to_be_focused()
-        fill(page, "Capacity", {"<b>web": "2w", "gold": "[memory=2Gi,vcores=2]", "default": "50"})
-        field(page, "State of root.default").select_option("STOPPED")
-        press(page, "Remove root.etl")
-        expect(page.get_by_role("table", name="Errors")).to_contain_text("these queues mix")
+def test_queues_come_and_go_with_any_key_and_any_kind_of_capacity_without_a_script(two, page_of):
+    page = page_of(two.admin, java_script_enabled=False)
+    page.goto(EDITOR)
+    enter(page, "New queue", "root.nowhere.night")
+    expect(page.get_by_role("main")).to_contain_text("there is no queue 'root.nowhere'")
+    expect(field(page, "New queue")).to_have_value("root.nowhere.night")
+    for name in ["<b>web", "gold"]:
+        enter(page, "New queue", name)
+        expect(field(page, f"Capacity of root.{name}")).to_be_focused()
+    fill(page, "Capacity", {"<b>web": "2w", "gold": "[memory=2Gi,vcores=2]", "default": "50"})
+    field(page, "State of root.default").select_option("STOPPED")
+    press(page, "Remove root.etl")
+    expect(page.get_by_role("table", name="Errors")).to_contain_text("these queues mix")
 
-        press(page, "Scheduler-wide keys")
-        field(page, "legacy-queue-mode.enabled").fill("false")
-        press(page, "Tree")
-        press(page, "All keys of root.gold")
-        field(page, "acl_submit_applications").fill(" ")
-        field(page, "Key").fill("user-settings.ann.weight")
-        enter(page, "Value", "heavy")
-        expect(field(page, "user-settings.ann.weight")).to_have_attribute("aria-invalid", "true")
-        field(page, "user-settings.ann.weight").fill("0.5")
-        review_and_apply(page)
+    press(page, "Scheduler-wide keys")
+    field(page, "legacy-queue-mode.enabled").fill("false")
+    press(page, "Tree")
+    press(page, "All keys of root.gold")
+    field(page, "acl_submit_applications").fill(" ")
+    field(page, "Key").fill("user-settings.ann.weight")
+    enter(page, "Value", "heavy")
+    expect(field(page, "user-settings.ann.weight")).to_have_attribute("aria-invalid", "true")
+    field(page, "user-settings.ann.weight").fill("0.5")
+    review_and_apply(page)
     assert keys_in_force(two) == {
         "legacy-queue-mode.enabled": "false",
         "root.queues": "default,<b>web,gold",
@@ -129,7 +128,7 @@ def test_queues_come_and_go_with_any_key_and_any_kind_of_capacity_without_a_scri
 
 def test_a_busy_queue_cannot_be_removed_and_keeps_what_was_typed_for_it(two, page):
     run(two, "etl", 1)
-    visit(page, two, EDITOR)
+    page.goto(EDITOR)
     fill(page, "User limit factor", {"etl": "3"})
     press(page, "Remove root.etl")
     expect(page.get_by_role("table", name="Queues")).to_contain_text("has unfinished applications")
@@ -139,7 +138,7 @@ def test_a_busy_queue_cannot_be_removed_and_keeps_what_was_typed_for_it(two, pag
 
 
 def test_someone_elses_change_stops_the_apply_and_costs_nothing_that_was_typed(two, page):
-    visit(page, two, EDITOR)
+    page.goto(EDITOR)
     fill(page, "User limit factor", {"etl": "3", "default": "4"})
     press(page, "Review")
     theirs = {
@@ -163,7 +162,7 @@ def test_someone_elses_change_stops_the_apply_and_costs_nothing_that_was_typed(t
 
 def test_the_way_back_is_guarded_too(two, page):
     version = two.command("queue", "set", f"{PREFIX}root.etl.priority=1")["version"] - 1
-    visit(page, two, f"configuration/{version}/restore")
+    page.goto(f"/cluster/configuration/{version}/restore")
     two.command("queue", "set", f"{PREFIX}root.etl.priority=2")
     press(page, f"Go back to version {version}")
     expect(page.get_by_role("main")).to_contain_text("It was not applied")
@@ -178,7 +177,7 @@ def test_a_draft_follows_its_visitor_through_many_queues(two, page):
     queues |= {"root.t4.q24.queues": ",".join(more), "queue-mappings": "\nu:a:m1,\nu:b:m2\n"}
     apply(two, queues)
     before = keys_in_force(two)
-    visit(page, two, EDITOR)
+    page.goto(EDITOR)
     expect(page.get_by_text("1–200 of 231 queues")).to_be_visible()  # noqa: RUF001
     press(page, "Next")
     fill(page, "Maximum", {"t4.q24.m99": "lots"})
@@ -195,9 +194,10 @@ def test_a_draft_follows_its_visitor_through_many_queues(two, page):
     assert keys_in_force(two) == {**before, "root.t4.q24.m99.maximum-capacity": "50"}
 
 
-def test_a_visitor_who_may_not_gets_the_reason_and_a_command_that_works(two, page):
+def test_a_visitor_who_may_not_gets_the_reason_and_a_command_that_works(two, page_of):
     two.command("config", "set", "yarn.admin.acl=root")
-    visit(page, two, EDITOR, user="ann")
+    page = page_of("ann")
+    page.goto(EDITOR)
     press(page, "Remove root.etl")
     enter(page, "Capacity of root.default", "100")
     expect(denial(page)).to_contain_text("is not in yarn.admin.acl")
@@ -215,9 +215,10 @@ def test_a_visitor_who_may_not_gets_the_reason_and_a_command_that_works(two, pag
     assert keys_in_force(two) == {"root.queues": "default", "root.default.capacity": "100"}
 
 
+@on_each_site(Agents, Tickets)
 def test_a_fix_is_previewed_guarded_and_applied(two, page):
     app = run(two, "etl", 7)
-    visit(page, two, f"app/{app}")
+    page.goto(f"/cluster/app/{app}")
     page.get_by_role("link", name="Find a fix").click()
     expect(page.locator("#fix")).to_contain_text("started 1 of 3 waiting containers")
     page.get_by_role("link", name="The whole ask").click()
@@ -233,38 +234,30 @@ def test_a_fix_is_previewed_guarded_and_applied(two, page):
     press(page, "Apply the fix")
     expect(page.get_by_role("table", name="Containers").locator("tbody tr")).to_have_count(8)
     assert keys_in_force(two)["root.etl.user-limit-factor"] == change["needed"]
-    visit(page, two, f"app/{app}/fix")
+    page.goto(f"/cluster/app/{app}/fix")
     expect(page.get_by_role("main")).to_contain_text("It needs no fix")
 
 
 def test_a_fix_recommissions_a_node_but_leaves_new_ones_to_the_operator(two, page):
-    rest = Rest(two.http["rm2"], "root")
-    app = rest.submit("true", {"queue": "default", "am-container-node-label-expression": "GPU"})
-    visit(page, two, f"app/{app}/fix")
+    on_gpu = {"queue": "default", "am-container-node-label-expression": "GPU"}
+    app = two.rest().submit("true", on_gpu)
+    page.goto(f"/cluster/app/{app}/fix")
     expect(page.locator("#fix")).to_contain_text(re.compile(r"Add 1 node of \(.*\) to GPU"))
     expect(page.locator("#fix")).to_contain_text("outside the console")
     expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
 
+    def run_placed(*flags):
+        job = two.command("run", "-d", "-q", "default", *flags, "--", "sleep", "600")
+        return two.await_ask(job["application"]["id"])
+
     # A node with work on it stays draining.
-    run(two, "default", 1, "--am-place", "core-1", "--am-strict")
+    run_placed("--am-place", "core-1", "--am-strict")
     two.command("node", "drain", "core-1")
-    app = run(two, "default", 1, "--place", "core-1", "--strict")
-    visit(page, two, f"app/{app}/fix")
+    app = run_placed("--place", "core-1", "--strict")
+    page.goto(f"/cluster/app/{app}/fix")
     expect(page.locator("#fix")).to_contain_text("Recommission node core-1")
     press(page, "Apply the fix")
     expect(page.get_by_role("table", name="Containers")).to_contain_text("core-1")
-
-
-def test_an_administrators_certificate_applies_an_edit(browser, tmp_path):
-    with native_cluster(tmp_path, tls=True) as cluster:
-        origin, pem = f"https://{cluster.http['rm1']}", tmp_path / "tls/admin-root.pem"
-        certificate = {"origin": origin, "certPath": pem, "keyPath": pem}
-        with browser.new_page(client_certificates=[certificate], ignore_https_errors=True) as page:
-            page.goto(f"{origin}/cluster/scheduler/edit")
-            fill(page, "User limit factor", {"default": "2"})
-            review_and_apply(page)
-            expect(page.get_by_role("main")).to_contain_text("by admin root")
-        assert keys_in_force(cluster)["root.default.user-limit-factor"] == "2"
 
 
 def test_where_the_file_is_the_store_an_edit_ends_as_its_properties(cluster, page):
@@ -287,7 +280,7 @@ def test_where_the_file_is_the_store_an_edit_ends_as_its_properties(cluster, pag
     )
     press(page, "Keep editing")
     expect(page.get_by_role("alert").filter(has_text="not applied")).to_contain_text(file.name)
-    assert cluster.manager.command("config", "show")["queues"] == site.read(file)
+    assert cluster.manager.command("config", "show")["queues"] == read(file)
 
 
 def test_a_new_queue_takes_work_on_a_node_manager(tmp_path, page):

@@ -5,16 +5,15 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from support.rest import Rest
+from .queues import PREFIX, TWO_QUEUES, apply, many_queues, row, with_two_queues
+from .sites import Agents, Machine, on_each_site
 
-from .queues import PREFIX, TWO_QUEUES, apply, many_queues, row, run, visit, with_two_queues
-
-pytestmark = pytest.mark.heddle_only
+pytestmark = [pytest.mark.heddle_only, on_each_site(Agents)]
 
 
 @pytest.fixture
-def two(native):
-    with with_two_queues(native) as cluster:
+def two(site):
+    with with_two_queues(site) as cluster:
         yield cluster
 
 
@@ -23,7 +22,7 @@ def test_configuration_has_the_author_and_every_warning_of_the_command(two, page
     entries = (f"<property><name>{PREFIX}{k}</name><value>{v}</value></property>" for k, v in pairs)
     file = two.root / "twice.xml"
     file.write_text(f"<configuration>{''.join(entries)}</configuration>")
-    visit(page, two, "configuration")
+    page.goto("/cluster/configuration")
     expect(page.get_by_role("main")).to_contain_text("draws no warning")
 
     printed = two.command("queue", "apply", str(file))
@@ -33,7 +32,7 @@ def test_configuration_has_the_author_and_every_warning_of_the_command(two, page
     for warning in printed["warnings"]:
         expect(warnings).to_contain_text(warning["problem"])
     latest = row(page, "History", f"Version {printed['version']} in force")
-    expect(latest).to_contain_text("root (unverified, from 127.0.0.1)")
+    expect(latest).to_contain_text(two.author)
 
     two.command("queue", "set", f"{PREFIX}root.etl.capacity=25", f"{PREFIX}root.etl.capacty=")
     expect(page.get_by_role("main")).to_contain_text("draws no warning")
@@ -42,7 +41,7 @@ def test_configuration_has_the_author_and_every_warning_of_the_command(two, page
 def test_125_queues_have_their_warnings_grouped_and_their_whole_change_shown(two, page):
     before, after = TWO_QUEUES, many_queues()
     assert len(apply(two, after)["warnings"]) == 248
-    visit(page, two, "configuration")
+    page.goto("/cluster/configuration")
     expect(page.get_by_role("heading", name="248 warnings")).to_be_visible()
     groups = page.get_by_role("table", name="Warnings").locator("tbody tr")
     expect(groups).to_have_count(2)
@@ -57,35 +56,37 @@ def test_125_queues_have_their_warnings_grouped_and_their_whole_change_shown(two
 
 
 def test_a_partition_has_its_own_counts_and_each_leads_to_that_many(two, page):
-    running = [run(two, queue, 1) for queue in ["etl", "default"]]
+    running = [two.start_job(queue=queue) for queue in ["etl", "default"]]
+    for app in running:
+        two.await_ask(app)
     on_gpu = {"queue": "etl", "am-container-node-label-expression": "GPU"}
-    accepted = Rest(two.http["rm2"], "root").submit("sleep 600", on_gpu)
+    accepted = two.rest().submit("sleep 600", on_gpu)
     for partition, queue, state, apps in [
         ("CORE", "root", "Running", running),
         ("CORE", "etl", "Running", running[:1]),
         ("GPU", "root", "Accepted", [accepted]),
     ]:
-        visit(page, two, f"scheduler?partition={partition}")
+        page.goto(f"/cluster/scheduler?partition={partition}")
         count = row(page, "Queues", queue).locator(f"[data-label={state}]")
         expect(count).to_have_text(str(len(apps)))
         count.get_by_role("link").click()
         expect(page.get_by_role("rowheader")).to_have_text(sorted(apps, reverse=True))
-    visit(page, two, "scheduler?partition=GPU")
+    page.goto("/cluster/scheduler?partition=GPU")
     expect(row(page, "Queues", "root").locator("[data-label=Running]")).to_have_text("0")
 
 
 def test_the_view_stays_on_the_partition_that_it_chose(two, page):
-    visit(page, two, "scheduler")
+    page.goto("/cluster/scheduler")
     chosen = page.get_by_role("navigation", name="Partition").locator("[aria-current]")
     expect(chosen).to_have_text("CORE")
-    two.command("label", "map", "core-1=GPU", "core-2=GPU")
+    two.command("label", "map", *(f"{it}=GPU" for it in two.nodes.values()))
     expect(page.get_by_role("main")).to_contain_text("This partition has no active node")
     expect(chosen).to_have_text("CORE")
-    two.command("label", "unmap", "core-1", "core-2")
+    two.command("label", "unmap", *two.nodes.values())
 
 
 def test_advice_says_what_to_add_and_leads_to_the_drain_of_idle_nodes(two, page):
-    visit(page, two, "advice")
+    page.goto("/cluster/advice")
     core, gpu = (row(page, "Scaling advice", it) for it in ["CORE", "GPU"])
     expect(core).to_contain_text("2 nodes could be drained")
     expect(gpu).to_contain_text("Add none, and drain none")
@@ -93,14 +94,37 @@ def test_advice_says_what_to_add_and_leads_to_the_drain_of_idle_nodes(two, page)
     expect(page.get_by_role("rowheader")).to_have_count(2)
     page.go_back()
     core.get_by_role("link", name="Drain 2 nodes").click()
-    expect(page.get_by_role("main")).to_contain_text(re.compile("core-1.*core-2", re.S))
+    for node in two.nodes.values():
+        expect(page.get_by_role("main")).to_contain_text(node)
 
-    visit(page, two, "advice")
+    page.goto("/cluster/advice")
     on_gpu = {"queue": "default", "am-container-node-label-expression": "GPU"}
-    Rest(two.http["rm2"], "root").submit("sleep 600", on_gpu)
+    two.rest().submit("sleep 600", on_gpu)
     expect(gpu).to_contain_text(re.compile(r"Add 1 node of .*assumed.*to place 1 container\."))
     advised = {it["name"]: it["nodes_to_add"] for it in two.command("advise")["partitions"]}
     assert advised == {"": 0, "CORE": 0, "GPU": 1}
+
+
+def test_what_a_job_has_stands_apart_from_what_it_has_reserved(two, page):
+    two.command("queue", "set", f"{PREFIX}root.etl.user-limit-factor=4")
+    # No node then has 4 GB free, though the partition has.
+    two.await_ask(two.start_job(tasks=2, memory_gb=5))
+    app = two.await_ask(two.start_job(queue="etl", memory_gb=4))
+    page.goto(f"/cluster/app/{app}")
+    expect(page.locator("#about dl")).to_contain_text("Allocated1 GB, 1 vcoreReserved4 GB")
+
+
+def test_with_acls_a_users_own_job_opens_and_anothers_does_not(two, page_of):
+    apply(two, {**TWO_QUEUES, "root.acl_administer_queue": " "})
+    two.command("config", "set", "yarn.acl.enable=true", f"yarn.admin.acl={two.admin}")
+    on_gpu = {"queue": "etl", "am-container-node-label-expression": "GPU"}
+    own, other = (two.rest(user).submit("true", on_gpu) for user in ["ann", "bob"])
+    page = page_of("ann")
+    page.goto("/cluster/apps")
+    page.get_by_role("link", name=own).click()
+    expect(page.locator("#visitor")).to_have_text("Signed in as ann")
+    expect(page.get_by_role("heading", name="Why it is waiting")).to_be_visible()
+    assert page.goto(f"/cluster/app/{other}").status == 403
 
 
 @pytest.mark.parametrize("path", ["scheduler", "scheduler/edit", "configuration", "advice"])
@@ -108,7 +132,7 @@ def test_a_long_name_leaves_a_phone_nothing_to_scroll_sideways(two, page, path):
     name = "q" * 200
     apply(two, {"root.queues": name, f"root.{name}.capacity": 100, f"root.{name}.capacty": 1})
     page.set_viewport_size({"width": 375, "height": 700})
-    visit(page, two, path)
+    page.goto(f"/cluster/{path}")
     expect(page.get_by_role("table").first).to_be_visible()
     overflows = "it => it.scrollWidth > it.clientWidth"
     assert not any(it.evaluate(overflows) for it in page.locator("html, .scroll").all())
@@ -119,13 +143,12 @@ def test_a_queue_just_over_a_large_guarantee_says_by_how_much(two, page):
     gigabytes = {"node": 6144, "guaranteed": 1536, "used": 1576}
     two.command("config", "set", f"yarn.scheduler.maximum-allocation-mb={gigabytes['node'] * 1024}")
     two.command("queue", "set", f"{PREFIX}root.etl.user-limit-factor=2")
-    two.command("label", "map", "large=GPU")
-    two.add_agent("large", "--memory", f"{gigabytes['node']}g")
+    two.add_nodes({"large": Machine(claim="GPU", memory_gb=gigabytes["node"])})
     large = {"memory": gigabytes["used"] * 1024, "vCores": 1}
     fields = {"queue": "etl", "am-container-node-label-expression": "GPU", "resource": large}
-    Rest(two.http["rm2"], "root").submit("sleep 600", fields)
+    two.rest().submit("sleep 600", fields)
 
-    visit(page, two, "scheduler?partition=GPU&resource=memory-mb")
+    page.goto("/cluster/scheduler?partition=GPU&resource=memory-mb")
     etl = row(page, "Queues", "etl")
     expect(etl.locator("[data-label=Used]")).to_have_text("1,576 GB 40 GB over its guarantee")
     expect(etl.locator("[data-label=Guaranteed]")).to_have_text(f"{gigabytes['guaranteed']:,} GB")

@@ -1,4 +1,4 @@
-"""One realm, directory, HDFS, KMS and timeline server for all the tests, and two shared sites."""
+"""One directory, HDFS, KMS and timeline server for all the tests, and two shared sites."""
 
 from collections.abc import Iterator
 
@@ -9,31 +9,12 @@ from support.secure import plans
 from support.secure.client import Client
 from support.secure.directory import Directory
 from support.secure.hdfs import Hdfs
-from support.secure.kdc import Kdc
-from support.secure.keystores import Authority
 from support.secure.kms import Kms
 from support.secure.realm import Realm
 from support.secure.site import Site, secure_site
 from support.secure.timeline import Timeline
 
 Folders = pytest.TempPathFactory
-
-
-@pytest.fixture(scope="package")
-def realm(tmp_path_factory: Folders) -> Iterator[Realm]:
-    root = tmp_path_factory.mktemp("realm")
-    authority = Authority(root)
-    authority.write_keystore(root / "services.jks", "jks")
-    kdc = Kdc(root)
-    yield Realm(kdc, authority, root / "services.jks")
-    kdc.stop()
-
-
-@pytest.fixture(scope="package")
-def client(tmp_path_factory: Folders, realm: Realm) -> Iterator[Client]:
-    client = Client(tmp_path_factory.mktemp("secure-client"), realm)
-    yield client
-    client.stop()
 
 
 @pytest.fixture(scope="package")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from playwright.sync_api import BrowserContext, BrowserType, Locator, Page, expect, sync_playwright
 
 from .wait import PATIENCE_S
 
@@ -61,20 +61,28 @@ function post(action) {
 
 
 @contextmanager
-def browsing(login: Mapping[str, str] | None = None) -> Iterator[Page]:
+def profile(
+    chromium: BrowserType, login: Mapping[str, str] | None, **options: Any
+) -> Iterator[BrowserContext]:
     """With a `login`, it shows that ticket to localhost, which only a lasting profile does."""
-    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as profile:
-        Path(profile, "Local State").write_text(json.dumps(NEGOTIATING if login else {}))
-        context = playwright.chromium.launch_persistent_context(
-            profile,
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Local State").write_text(json.dumps(NEGOTIATING if login else {}))
+        with chromium.launch_persistent_context(
+            folder,
             executable_path=shutil.which("chromium"),
             args=QUIET,
             env={**os.environ, **(login or {})},
             ignore_https_errors=True,
-        )
-        context.set_default_timeout(PATIENCE_S * 1000)
+            **options,
+        ) as context:
+            context.set_default_timeout(PATIENCE_S * 1000)
+            yield context
+
+
+@contextmanager
+def browsing(login: Mapping[str, str] | None = None) -> Iterator[Page]:
+    with sync_playwright() as playwright, profile(playwright.chromium, login) as context:
         yield context.new_page()
-        context.close()
 
 
 def origin_of(url: str) -> str:

@@ -108,7 +108,9 @@ class Heddle(Manager):
 
     def leader(self) -> str:
         def running_leader() -> str | None:
-            leader = self.command("status")["leader"]
+            # On a busy machine no replica may answer within the command's one second.
+            status = heddle(self.conf, self.client_env, "status")
+            leader = status.returncode == 0 and json.loads(status.stdout)["leader"]
             return str(leader) if leader in self._processes else None
 
         return wait_until("a leader", running_leader)

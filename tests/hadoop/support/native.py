@@ -57,6 +57,9 @@ class Native:
         for replica, process in self.replicas.items():
             process.wait_for("a quorum", partial(self._serves, replica))
 
+    def kill(self, replica: str) -> None:
+        self.replicas[replica].kill()
+
     def add_agent(self, host: str, *more: str) -> Process:
         flags = ["--host", host, "--listen", f"127.0.0.1:{free_port()}", "--dir", host]
         agent = self._spawn(host, "agent", *flags, "--attribute", "market=on-demand", *more)

@@ -1,4 +1,4 @@
-"""The option that runs the long tests, and the site that most of them share."""
+"""The site that most of the long tests share."""
 
 from collections.abc import Iterator
 
@@ -6,20 +6,6 @@ import pytest
 
 from support import site
 from support.takeover.move import LABEL, QUEUES, Move, moving_site
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--long", action="store_true", help="also run the long tests of a takeover")
-
-
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "long: run only by `tests/hadoop/run takeover --long`")
-
-
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    for item in items:
-        if item.get_closest_marker("long") and not config.getoption("long"):
-            item.add_marker(pytest.mark.skip(reason="needs `tests/hadoop/run takeover --long`"))
 
 
 @pytest.fixture(scope="package")

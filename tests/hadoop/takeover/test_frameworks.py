@@ -1,7 +1,28 @@
 """Spark, MapReduce and Flink go from a stock pair to Heddle and back, together."""
 
+from playwright.sync_api import expect
+
+from support.browser import browsing
+from support.managers import UNDER_TEST, Stock
 from support.takeover.jobs import GrowingFlink, GrowingMapReduce, GrowingSpark, Puppet
 from support.takeover.move import LABEL, epoch, moving_site
+
+
+def take_over_in_view(move, node, puppet):
+    """The overview names a node and an AM that are late, until they have returned."""
+    if UNDER_TEST is Stock:
+        move.take_over()
+        return
+    with browsing() as page:
+        progress = page.locator("#move")
+        with node.process.frozen(), puppet.frozen():
+            move.take_over()
+            page.goto(f"http://{move.rest.address}/cluster")
+            expect(progress.get_by_role("heading")).to_have_text("Taking over from stock")
+            expect(progress).to_contain_text(f"It waits for 1 node: {node.id}.")
+            expect(progress).to_contain_text(f"It waits for 1 AM: {puppet.app}.")
+        expect(progress).to_have_count(0)
+        expect(page.get_by_role("link", name="3 Running nodes")).to_be_visible()
 
 
 def test_running_jobs_move_to_heddle_and_back(tmp_path):
@@ -28,7 +49,7 @@ def test_running_jobs_move_to_heddle_and_back(tmp_path):
 
         move.stock.stop()
         puppet.end_task(ends_going, 7)
-        move.take_over()
+        take_over_in_view(move, cluster.nodes[LABEL], puppet)
         move.await_adoption(from_stock)
         assert [move.account(app) for app in apps] == accounts
         assert move.labels() == {LABEL: LABEL}

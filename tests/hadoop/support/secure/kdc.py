@@ -73,6 +73,12 @@ class Kdc:
     def keytab(self, name: str) -> Path:
         return self._root / f"{name.replace('/', '-')}.keytab"
 
+    def enrol(self, name: str) -> None:
+        """Adds a user, unless the realm has that one."""
+        if not self.keytab(name).exists():
+            self._run("sbin/kadmin.local", "addprinc", "-randkey", "+requires_preauth", name)
+            self.rotate(name)
+
     def login(self, name: str, life: str = "1d") -> dict[str, str]:
         """Runs `kinit`, and returns the environment in which a program has that ticket alone."""
         cache = f"FILE:{self.keytab(name).with_suffix('.tickets')}"

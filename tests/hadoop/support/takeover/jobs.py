@@ -1,8 +1,11 @@
 """Jobs that run until they are released, and that ask for one more container when told to."""
 
 import itertools
+import os
 import shlex
-from collections.abc import Mapping
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .. import jvm
@@ -138,6 +141,16 @@ class Puppet:
         """Later orders are for that attempt."""
         self.attempt = number
         wait_until(f"attempt {number} of {self.app}", self._events)
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Stops the AM alone, whose container has the first id."""
+        _, group = min(self._move.running(self.app)[self.app].items())
+        os.killpg(group, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.killpg(group, signal.SIGCONT)
 
     def ask(self, label: str = "") -> str:
         name = f"task-{next(self._names)}"
