@@ -1,8 +1,8 @@
 //! One visit to every partition in which something has changed.
 //!
 //! A sweep nearly always fits in one round. When the round's budget runs out, the next round goes on
-//! from the same ask, so that no amount of unplaceable demand can hide the demand behind it. Changes
-//! that arrive meanwhile wait for the next sweep.
+//! from the same ask, and when the round is full, from the next partition. So no amount of demand can
+//! hide the demand behind it. Changes that arrive meanwhile wait for the next sweep.
 
 use std::collections::VecDeque;
 
@@ -37,7 +37,6 @@ enum Task {
 
 #[derive(Debug)]
 pub(super) struct Sweep {
-    cause: Dirty,
     own: VecDeque<(Partition, Task)>,
     /// Borrowers get only what is left once `own` is done.
     lending: VecDeque<(Partition, Task)>,
@@ -58,11 +57,7 @@ impl Sweep {
         Self {
             own: own.collect(),
             lending: lenders.map(|p| (p.clone(), Task::Serve(Mode::Borrow, None))).collect(),
-            fallbacks: Fallbacks {
-                not_yet_passed: cause.partitions.clone(),
-                ..Fallbacks::default()
-            },
-            cause,
+            fallbacks: Fallbacks { not_yet_passed: cause.partitions, ..Fallbacks::default() },
         }
     }
 
@@ -93,11 +88,7 @@ impl Sweep {
             }
         }
 
-        if round.is_full() {
-            // The next round starts from the top, where the neediest queue is.
-            dirty.partitions.extend(self.cause.partitions);
-            dirty.borrowers |= self.cause.borrowers;
-        } else if !self.own.is_empty() || !self.lending.is_empty() {
+        if !self.own.is_empty() || !self.lending.is_empty() {
             return Some(self);
         }
         dirty.partitions.extend(self.fallbacks.unfinished);

@@ -26,8 +26,8 @@ pub(super) enum PassEnd {
     Finished,
     /// The budget went mostly on asks that could not be placed. The next round must skip those.
     Paused(FxHashMap<QueueIx, LeafProgress>),
-    /// The budget went mostly on placing. Other partitions get their turn, and then this one starts
-    /// again from the top.
+    /// The round is full, or its budget went mostly on placing. Other partitions get their turn, and
+    /// then this one starts again from the top, where the neediest queue is.
     Yielded,
 }
 
@@ -86,6 +86,9 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
         while !pass.round.is_full() && pass.serve_queue(QueueIx::ROOT) && pass.has_room() {}
         pass.round.budget.spend(2 * entered);
 
+        if pass.round.is_full() {
+            return PassEnd::Yielded;
+        }
         if !pass.is_out_of_budget {
             return PassEnd::Finished;
         }
@@ -141,7 +144,13 @@ impl<'a, 's, 'p> Pass<'a, 's, 'p> {
             && let Some(Reverse(child)) = self.children.get_mut(&queue).and_then(BinaryHeap::pop)
         {
             if self.serve_queue(child.queue) {
-                self.enter(queue, child.queue);
+                let siblings = self.children.entry(queue).or_default();
+                // A child without a rival has no need of its new rank.
+                let rank = match siblings.is_empty() {
+                    true => child,
+                    false => QueueRank::of(self.limits, queue, child.queue),
+                };
+                siblings.push(Reverse(rank));
                 return true;
             }
         }
