@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::proto::advice_client::AdviceClient;
+use crate::replica::PROBE_AFTER;
 use crate::transport::MAX_REPLY_BYTES;
 use crate::{Client, Error, proto};
 
@@ -11,7 +12,7 @@ const LONGEST_TRIAL: Duration = Duration::from_secs(20);
 
 macro_rules! call {
     ($client:ident, $rpc:ident, $request:ident) => {
-        $client.members.current().call($client, LONGEST_TRIAL, |channel| {
+        $client.members.current().call($client, LONGEST_TRIAL, PROBE_AFTER, |channel| {
             let mut stub = AdviceClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
             let request = $client.request(Clone::clone(&$request));
             async move { stub.$rpc(request).await }

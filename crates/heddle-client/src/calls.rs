@@ -9,18 +9,20 @@ use crate::proto::masters_client::MastersClient;
 use crate::proto::nodes_client::NodesClient;
 use crate::proto::operations_client::OperationsClient;
 use crate::proto::query_client::QueryClient;
+use crate::replica::{PROBE_AFTER, PROBE_NODES_CALL_AFTER};
 use crate::transport::MAX_REPLY_BYTES;
 use crate::{Client, Error, proto};
 
 /// The longest that a replica holds a long poll.
 const MAX_WAIT_MS: u32 = 5_000;
 
-/// `fills` names a request's id field, and `waits` its long-poll field.
+/// `fills` names a request's id field, `waits` its long-poll field, and `probes after` a longer
+/// silence than other calls allow.
 macro_rules! calls {
     ($stub:ident: $(
         $(#[$doc:meta])*
         $visibility:vis fn $name:ident = $rpc:ident($request:ident) -> $reply:ident
-        $(, fills $id:ident)? $(, waits $wait:ident)?;
+        $(, fills $id:ident)? $(, waits $wait:ident)? $(, probes after $probe_after:ident)?;
     )*) => {
         impl Client {$(
             $(#[$doc])*
@@ -36,7 +38,8 @@ macro_rules! calls {
                     async move { stub.$rpc(request).await }
                 };
                 let long_poll = Duration::from_millis(wait_ms.into());
-                self.members.current().call(self, long_poll, send).await
+                let probe_after = PROBE_AFTER$(.max($probe_after))?;
+                self.members.current().call(self, long_poll, probe_after, send).await
             }
         )*}
     };
@@ -102,8 +105,10 @@ impl Client {
             let request = self.request(request.clone());
             async move { OperationsClient::new(channel).save_backup(request).await }
         };
-        let (mut chunks, mut file) =
-            (self.members.current().call(self, Duration::ZERO, send).await?, Vec::new());
+        let (mut chunks, mut file) = (
+            self.members.current().call(self, Duration::ZERO, PROBE_AFTER, send).await?,
+            Vec::new(),
+        );
         let broken = |status: tonic::Status| {
             Error::Unavailable(format!("the backup broke off: {}", status.message()))
         };
@@ -168,7 +173,8 @@ calls! { NodesClient:
     /// Joins a worker to the cluster.
     pub fn register_node = register(RegisterNodeRequest) -> RegisterNodeResponse;
     /// Reports a worker's containers and collects its orders.
-    pub fn heartbeat = heartbeat(HeartbeatRequest) -> HeartbeatResponse, waits wait_ms;
+    pub fn heartbeat = heartbeat(HeartbeatRequest) -> HeartbeatResponse, waits wait_ms,
+        probes after PROBE_NODES_CALL_AFTER;
     /// Takes a worker out of the cluster at once.
     pub fn unregister_node = unregister(UnregisterNodeRequest) -> UnregisterNodeResponse;
 }

@@ -17,8 +17,8 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(8);
 /// A connection to a cluster, with one method for each RPC.
 ///
 /// A call goes to the leader if that is known, and to the other replicas in turn while it gets no
-/// answer. A replica that is frozen is passed over after 0.75 s. An empty `request_id` is
-/// filled in once per call, so these repeats have one effect; to repeat a call safely after
+/// answer. A replica that is frozen is passed over after 0.5 s, or 0.75 s by a heartbeat. An empty
+/// `request_id` is filled in once per call, so these repeats have one effect; to repeat a call after
 /// [`Error::Unavailable`], set the id yourself.
 ///
 /// Clones are cheap, and share connections and the choice of replica. Calls need a tokio runtime.

@@ -78,7 +78,7 @@ impl Replicas {
     }
 
     /// Calls `send` on one replica after another. `long_poll` is how long a healthy replica may
-    /// hold the call.
+    /// hold the call, and `probe_after` how long it may be silent before it is probed.
     ///
     /// A call to a replica that seems frozen stays open while the next is tried, and the first
     /// answer wins. A replica that was merely slow therefore costs one repeated request.
@@ -86,6 +86,7 @@ impl Replicas {
         &self,
         client: &Client,
         long_poll: Duration,
+        probe_after: Duration,
         send: impl Fn(Channel) -> F,
     ) -> Result<T, Error>
     where
@@ -113,7 +114,7 @@ impl Replicas {
             let frozen = async move {
                 match watched {
                     Some((index, start)) if self.all.len() > 1 => {
-                        self.all[index].until_stuck(client, start).await;
+                        self.all[index].until_stuck(client, start, probe_after).await;
                         index
                     }
                     _ => std::future::pending().await,

@@ -13,8 +13,10 @@ use crate::proto::query_client::QueryClient;
 use crate::{Client, Error, transport};
 
 /// How long a call waits in silence before the replica is probed. With the probe's own time, a frozen
-/// leader is passed over soon after the others have replaced it.
-const PROBE_AFTER: Duration = Duration::from_millis(500);
+/// leader is passed over as the others replace it.
+pub(crate) const PROBE_AFTER: Duration = Duration::from_millis(250);
+/// Nodes far outnumber AMs, each has a silent heartbeat open, and all their probes fall on the leader.
+pub(crate) const PROBE_NODES_CALL_AFTER: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(250);
 /// After a silence this long, the other replicas are about to elect a new leader.
 const CUT_OFF_AFTER_MS: u64 = 400;
@@ -69,10 +71,10 @@ impl Replica {
 
     /// Returns once the replica seems frozen, or cut off from its leader. A long poll is silent too,
     /// so only a probe can tell.
-    pub(crate) async fn until_stuck(&self, client: &Client, since: Instant) {
+    pub(crate) async fn until_stuck(&self, client: &Client, since: Instant, probe_after: Duration) {
         loop {
             let quiet_since = since.max(*self.last_heard.lock());
-            sleep_until(quiet_since + PROBE_AFTER).await;
+            sleep_until(quiet_since + probe_after).await;
             let heard = || *self.last_heard.lock() > quiet_since;
             let probe = async {
                 let _turn = self.probing.lock().await;
