@@ -12,12 +12,12 @@ use tokio::sync::watch;
 
 use crate::compaction::{LogGrowth, Stagger};
 use crate::failure::Failure;
-use crate::runtime::run_blocking;
+use crate::runtime::{OwnThread, run_blocking};
 use crate::snapshot::{SnapshotFile, Snapshots};
 use crate::types::{self, LogId, Membership, Snapshot, SnapshotMeta, Types};
 use crate::{Machine, SnapshotWriter};
 
-/// How many waiting entries share one trip to a blocking thread.
+/// How many waiting entries share one trip to the machine's thread.
 const ENTRIES_PER_TRIP: usize = 64;
 
 /// How far the machine has come.
@@ -50,6 +50,7 @@ pub(crate) struct Applier {
     pub(crate) snapshots: Arc<Snapshots>,
     pub(crate) progress: Arc<Progress>,
     pub(crate) failure: Failure,
+    pub(crate) thread: OwnThread,
 }
 
 impl Applier {
@@ -107,7 +108,8 @@ impl RaftStateMachine<Types> for Applier {
         let mut trips = entries.ready_chunks(ENTRIES_PER_TRIP);
         while let Some(trip) = trips.next().await {
             let this = self.clone();
-            run_blocking(move || trip.into_iter().try_for_each(|it| this.apply_one(it?))).await??;
+            let apply = move || trip.into_iter().try_for_each(|it| this.apply_one(it?));
+            self.thread.run(apply).await??;
         }
         Ok(())
     }
@@ -115,7 +117,7 @@ impl RaftStateMachine<Types> for Applier {
     async fn get_snapshot_builder(&mut self) -> PendingSnapshot {
         self.progress.growth.lock().snapshot_taken();
         let machine = self.machine.clone();
-        let view = run_blocking(move || machine.snapshot()).await.ok();
+        let view = self.thread.run(move || machine.snapshot()).await.ok();
         PendingSnapshot {
             applier: self.clone(),
             meta: self.progress.meta(),
@@ -129,7 +131,7 @@ impl RaftStateMachine<Types> for Applier {
         file: SnapshotFile,
     ) -> io::Result<()> {
         let (this, meta) = (self.clone(), meta.clone());
-        run_blocking(move || this.install(meta, file)).await?
+        self.thread.run(move || this.install(meta, file)).await?
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {

@@ -4,12 +4,15 @@
 //! also takes `Instant` from tokio, draws from `fastrand`, and writes `biased;` in every `select!`.
 //! tokio's timers, channels and locks need no care.
 
+use std::sync::mpsc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{io, thread};
 
 use openraft::AsyncRuntime;
 use openraft::impls::TokioRuntime as Tokio;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 #[cfg(feature = "simulation")]
@@ -31,6 +34,37 @@ pub fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static
         return process.run_blocking(work);
     }
     tokio::task::spawn_blocking(work)
+}
+
+/// One thread that may block, for work that comes all the time and touches the same memory.
+///
+/// The allocator gives each thread pages of its own. A state that a pool's threads change in turn is
+/// spread over all of theirs, and what one thread frees stays resident until its owner next runs.
+///
+/// The default, which a simulation takes, has no thread and uses [`run_blocking`].
+#[derive(Clone, Default)]
+pub(crate) struct OwnThread(Option<mpsc::Sender<Job>>);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+impl OwnThread {
+    /// The thread ends once every clone has been dropped.
+    pub(crate) fn start(name: &str) -> io::Result<(Self, thread::JoinHandle<()>)> {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        let work = || jobs.into_iter().for_each(|job| job());
+        Ok((Self(Some(sender)), thread::Builder::new().name(name.into()).spawn(work)?))
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let Some(jobs) = &self.0 else { return Ok(run_blocking(work).await?) };
+        let (done, outcome) = oneshot::channel();
+        // A job that cannot be sent drops `done`.
+        _ = jobs.send(Box::new(|| _ = done.send(work())));
+        outcome.await.map_err(|_| io::Error::other("its thread has panicked"))
+    }
 }
 
 /// This host's wall clock in Unix milliseconds. The clock may be wrong, and may jump either way.

@@ -25,7 +25,7 @@ use crate::peer::grpc::{self, GrpcTransport};
 use crate::peer::{Links, Network, PeerHandler, Transport};
 use crate::reads::ReadRounds;
 use crate::replica::Replica;
-use crate::runtime::spawn;
+use crate::runtime::{OwnThread, spawn};
 use crate::snapshot::Snapshots;
 use crate::types::Consensus;
 use crate::{ForwardHandler, Machine, Options, RaftStatus, Role, StartError};
@@ -140,6 +140,8 @@ impl Startup {
         checked.map_err(|cause| StartError::Directory { dir, cause })?;
         let _locked_until_the_end = storage.directory.clone();
         let writer = writer.start_thread().map_err(StartError::System)?;
+        let (machines_thread, applier) =
+            OwnThread::start("raft-apply").map_err(StartError::System)?;
 
         let outcome = runtime.block_on(async {
             listener.set_nonblocking(true).map_err(StartError::System)?;
@@ -147,14 +149,14 @@ impl Startup {
             let transport =
                 GrpcTransport::new(&self.options, Handle::current(), caller_runtime.clone());
             let stop = self.stop.clone();
-            let handler = self.boot(storage, Box::new(transport)).await?;
+            let handler = self.boot(storage, Box::new(transport), machines_thread).await?;
             let replica = handler.replica.clone();
             spawn(grpc::serve(handler, listener, caller_runtime));
             replica.run_until_stopped(stop, on_start).await;
             Ok(())
         });
         drop(runtime);
-        let _ = writer.join();
+        let _ = (applier.join(), writer.join());
         outcome
     }
 
@@ -163,6 +165,7 @@ impl Startup {
         self,
         storage: Storage,
         transport: Box<dyn Transport>,
+        machines_thread: OwnThread,
     ) -> Result<PeerHandler, StartError> {
         let Self { options, machine, forwarded, .. } = self;
         let Storage { directory, identity, log, snapshots, failure } = storage;
@@ -171,6 +174,7 @@ impl Startup {
         let progress = Arc::new(Progress::new(options.tuning.keep_entries, options.stagger()));
         let network = Network { links: links.clone(), failure: failure.clone() };
         let applier = Applier {
+            thread: machines_thread,
             machine: machine.clone(),
             snapshots: snapshots.clone(),
             progress: progress.clone(),

@@ -58,6 +58,7 @@ impl StoreBuilder<Types, Log, Applier, TempDir> for FreshStores {
         let dir = TempDir::new().unwrap();
         let (log, _writer) = open(&dir);
         let applier = Applier {
+            thread: Default::default(),
             machine: Arc::new(Stateless),
             snapshots: Arc::new(Snapshots::open(dir.path()).unwrap()),
             progress: Arc::new(Progress::new(0, Default::default())),

@@ -53,7 +53,9 @@ impl Host {
         let (stop, stopped) = (startup.stop.clone(), startup.stopped.clone().drop_guard());
         let machine = Arc::new(Observed { machine: startup.machine.clone(), observer });
         let transport = Box::new(network.transport_of(&name));
-        let handler = Arc::new(Startup { machine, ..startup }.boot(storage, transport).await?);
+        let handler = Arc::new(
+            Startup { machine, ..startup }.boot(storage, transport, Default::default()).await?,
+        );
         network.listen(name, &handler);
 
         let (report, started) = oneshot::channel();
