@@ -38,9 +38,11 @@ impl EncodedId {
         self.put(status, &[number_key(2), ContainerStateProto::CRunning as u8]);
     }
 
-    /// Appends the container to an encoded `NodeStatusProto`, with an exit status of zero.
+    /// Appends the container to an encoded `NodeStatusProto`, with an exit status of zero and, as a
+    /// NodeManager sends them, empty diagnostics.
     pub(super) fn put_succeeded(&self, status: &mut Vec<u8>) {
-        self.put(status, &[number_key(2), ContainerStateProto::CComplete as u8, number_key(4), 0]);
+        let complete = ContainerStateProto::CComplete as u8;
+        self.put(status, &[number_key(2), complete, nested_key(3), 0, number_key(4), 0]);
     }
 
     /// Both lengths are under 128, and so take one byte.

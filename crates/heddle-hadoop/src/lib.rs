@@ -7,6 +7,7 @@ mod admin;
 mod attributes;
 mod callers;
 mod client;
+mod containers;
 mod decode;
 mod delegation;
 mod door;

@@ -4,7 +4,7 @@
 
 use bytes::Bytes;
 use heddle_core::AttemptId;
-use heddle_core::model::{ClientSecret, Grant};
+use heddle_core::model::ClientSecret;
 use heddle_core::yarn::MasterKey;
 use heddle_ipc::Exception;
 use heddle_rm::views::{MasterView, NodeAddress};
@@ -81,38 +81,6 @@ pub(crate) fn node_token(
     token("NMToken", &master.node_key.secret, &identifier, node.address())
 }
 
-pub(crate) fn container_token(
-    master: &MasterView,
-    grant: &Grant,
-    version: i32,
-    kind: pb::ContainerTypeProto,
-) -> pb::TokenProto {
-    let (address, now_ms) = (master.address_of(grant).address(), master.now_ms);
-    let identifier = pb::ContainerTokenIdentifierProto {
-        container_id: Some(encode::container(grant.id)),
-        nm_host_addr: Some(address.clone()),
-        app_submitter: Some(master.user.to_string()),
-        resource: encode::resources(&master.resource_types, grant.size),
-        expiry_time_stamp: encode::long(now_ms.saturating_add(master.container_expiry_ms)),
-        master_key_id: Some(master.container_key.id),
-        // A NodeManager refuses the tokens of any other ResourceManager. Stock's identifier changes
-        // with each leader, which voids every container that has not been started; this never does.
-        rm_identifier: encode::long(master.founded_ms),
-        priority: encode::priority(grant.key.priority),
-        creation_time: encode::long(now_ms),
-        log_aggregation_context: master.log_context.clone().and_then(|it| Message::decode(it).ok()),
-        node_label_expression: Some(grant.partition.as_str().into()),
-        container_type: Some(kind.into()),
-        // Every release reads none as guaranteed. Hadoop 2.8 lacks this field but has the next, so it
-        // would encode the two in another order, and the password would not match.
-        execution_type: None,
-        version: Some(version),
-        allocation_request_id: Some(grant.key.request_id),
-        allocation_tags: Vec::new(),
-    };
-    token("ContainerToken", &master.container_key.secret, &identifier, address)
-}
-
 /// The secret with which an attempt's AM checks its clients' tokens. Only Kerberos calls for one.
 pub(crate) async fn client_secret(door: &Door, attempt: AttemptId) -> Answer<Option<Bytes>> {
     if door.site.files.security.kerberos.is_none() {
@@ -144,8 +112,11 @@ fn token(kind: &str, secret: &[u8], identifier: &impl Message, service: String) 
 }
 
 pub(crate) fn sign(secret: &[u8], identifier: &[u8]) -> Bytes {
-    let mac = Hmac::<Sha1>::new_from_slice(secret).expect("HMAC takes a key of any length");
-    Bytes::copy_from_slice(&mac.chain_update(identifier).finalize().into_bytes())
+    Bytes::copy_from_slice(&signer(secret).chain_update(identifier).finalize().into_bytes())
+}
+
+pub(crate) fn signer(secret: &[u8]) -> Hmac<Sha1> {
+    Hmac::new_from_slice(secret).expect("HMAC takes a key of any length")
 }
 
 /// A token in the form that the IPC layer logs in with.

@@ -28,7 +28,7 @@ pub(crate) struct Applied {
 
 impl Applied {
     pub(crate) fn snapshot(&self) -> Snapshot {
-        Snapshot { stored: self.state.stored().clone(), trail: Since(self.trail.clone()) }
+        Snapshot { stored: self.state.copy_for_snapshot(), trail: Since(self.trail.clone()) }
     }
 
     pub(crate) fn apply(&mut self, at: Position, logged: LoggedEntry) -> Receipt {

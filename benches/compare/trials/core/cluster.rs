@@ -159,9 +159,10 @@ impl Cluster {
             let began = Instant::now();
             let changes = self.state.take_changes();
             let steps = self.planner.plan(&self.state, changes, 0).steps;
-            plan += began.elapsed();
             placements += steps.iter().filter(|step| matches!(step, Step::Place(_))).count();
-            apply += self.commit(vec![self.state.against_these_queues(Command::Round(steps))]);
+            let round = self.state.against_these_queues(self.state.round_of(steps));
+            plan += began.elapsed();
+            apply += self.commit(vec![round]);
 
             rest += self.allocate(&askers, None) + self.end_surplus();
         }

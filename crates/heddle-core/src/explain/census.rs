@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::filter::{NodeFilter, RuledOut, Verdict};
 use crate::model::{Locality, Node, is_rack};
-use crate::state::accounting::{NodeCounts, NodeShape};
+use crate::state::accounting::{NodeCounts, NodeGroups, NodeShape};
 use crate::{Name, NodeTarget, Partition, Resources, State};
 
 /// How many lookups the census of one ask may spend on its constraint. The nodes that this leaves
@@ -59,7 +59,7 @@ impl Census {
     /// Applies the other filters to a partition's active nodes.
     pub(super) fn add_active_nodes(
         &mut self,
-        counts: &NodeCounts,
+        groups: &NodeGroups,
         filter: &NodeFilter<'_>,
         need: Resources,
         singled_out: &[&Node],
@@ -74,7 +74,7 @@ impl Census {
         let racks = || Name::new_static("/")..Name::new_static("0");
         let names_racks = filter.ask.places.range(racks()).next().is_some()
             || filter.blacklist.range(racks()).next().is_some();
-        for (shape, group) in counts.groups() {
+        for (shape, group) in groups {
             let singles = judged_singly.get_mut(shape).map_or(&mut [][..], Vec::as_mut_slice);
             if !names_racks {
                 self.add(shape, need, filter.check_rack(""), group.nodes - singles.len() as u32);

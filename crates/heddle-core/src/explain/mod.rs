@@ -90,11 +90,11 @@ struct AskNodes<'s> {
 impl AskNodes<'_> {
     fn census(&self, partition: &Partition) -> Census {
         let mut census = Census::of_inactive_nodes(self.state, partition);
-        if let Some(totals) = self.state.accounting().partition(partition) {
+        if self.state.active_nodes(partition) > 0 {
             let named = self.singled_out.get_or_init(|| singled_out(self.state, &self.filter));
             let named = named.get(partition).map_or(&[][..], Vec::as_slice);
             let filter = NodeFilter { partition, ..self.filter };
-            census.add_active_nodes(&totals.nodes, &filter, self.need, named);
+            census.add_active_nodes(&self.state.node_groups(partition), &filter, self.need, named);
         }
         census
     }
@@ -102,9 +102,8 @@ impl AskNodes<'_> {
     /// Whether the ask fits on a node that has no named resource, where no room is kept for others.
     /// What is kept on other nodes depends on their containers, which no report may visit.
     fn has_room_on_a_plain_node(&self, limits: &Limits<'_>) -> bool {
-        let mut shapes = limits.committed.nodes.groups().map(|(shape, _)| shape);
         !self.filter.can_rule_out()
-            && shapes.any(|it| {
+            && self.state.node_groups(&limits.partition).keys().any(|it| {
                 !it.total.has_named() && it.free.is_some_and(|free| self.need.fits_in(&free))
             })
     }

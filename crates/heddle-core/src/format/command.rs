@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{FIRST_LEVEL, Needs, Since, lowest_level};
+use super::{FIRST_LEVEL, Needs, Since, abridged, lowest_level};
 use crate::config::Config;
 use crate::constraints::Registered;
 use crate::model::{
@@ -236,7 +236,9 @@ pub struct QueueSlot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeReport {
     pub node: NodeKey,
+    #[serde(with = "abridged")]
     pub started: Vec<ContainerId>,
+    #[serde(with = "abridged")]
     pub exited: Vec<Exit>,
     pub health_report: Option<String>,
     pub reported_label: Option<Partition>,
@@ -321,6 +323,7 @@ pub enum Step {
     KeepOutMasters(AttemptId, bool, Needs<3>),
     /// Ends another slice of what earlier entries have left to end.
     TearDown(Needs<3>),
+    PlaceRun(Run, Needs<3>),
 }
 
 /// Decisions that take effect in this order, and only if every one of them still holds.
@@ -351,6 +354,17 @@ pub struct Placement {
     pub size: Resources,
     pub node: NodeKey,
     pub partition: Partition,
+}
+
+/// A container for one plain ask on each of these nodes that still suits it, has room and is not
+/// reserved. A node can recur.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub attempt: AttemptId,
+    pub key: AskKey,
+    pub size: Resources,
+    pub partition: Partition,
+    pub nodes: Vec<NodeKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

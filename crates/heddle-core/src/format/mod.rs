@@ -9,10 +9,12 @@
 //! - An enum gains a variant at its end. [`command::Command::level`] gives the level of a new
 //!   command, and a new variant of any other enum holds a [`Needs`].
 
+mod abridged;
 mod codec;
 pub mod command;
 mod since;
 
+pub(crate) use abridged::is_abridged;
 pub use codec::{
     CodecError, decode, encode, encoded_len, leading_level, lowest_level, read, write,
 };
@@ -46,7 +48,10 @@ pub fn additions(level: u8) -> &'static [&'static str] {
             "queues' counters, launch times, and nodes' versions and utilisation",
             "dynamic-resources.xml, overcommit timeouts, and attributes that are mapped to hosts",
             "addresses in host files, JSON mapping rules, and settings that outlast a refresh",
+            "preemption inside a queue, workflow priorities, and mixed capacities and units",
+            "changing single keys of the queues",
             "placement constraints, and packing or spreading containers",
+            "a shorter log for each container",
         ],
         _ => &[],
     }

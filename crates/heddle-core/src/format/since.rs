@@ -13,6 +13,10 @@ thread_local! {
     static LEVEL_IN_USE: Cell<u8> = const { Cell::new(NEWEST_LEVEL) };
 }
 
+pub(super) fn level_in_use() -> u8 {
+    LEVEL_IN_USE.get()
+}
+
 /// Has everything that `work` serialises or deserialises take the layout of `level`.
 pub fn at_level<T>(level: u8, work: impl FnOnce() -> T) -> T {
     struct Restore(u8);

@@ -88,7 +88,7 @@ impl State {
         }
         let partitions = ask.label.partitions().iter();
         let counts = partitions.filter_map(|partition| self.accounting().partition(partition));
-        let racks = counts.flat_map(|totals| totals.nodes.groups()).flat_map(|(_, g)| &g.by_rack);
+        let racks = counts.flat_map(|totals| &totals.nodes.racks);
         let on_racks: u32 = racks.filter(|(rack, _)| open(rack)).map(|(_, nodes)| nodes).sum();
 
         let hosts = ask.places.keys().filter(|name| !is_rack(name) && open(name));

@@ -5,14 +5,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ask, AskKey, Attempt, AttemptRecord, Container, Containers, FailedContainers, NodeKey, Revision,
+    Ask, AskKey, Attempt, AttemptRecord, Container, Containers, FailedContainers, NodeKey,
+    Revision, Visits,
 };
 use crate::constraints::Tags;
 use crate::format::Since;
 use crate::yarn::{Aggregation, YarnSpec};
-use crate::{
-    AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Refusal, Resources, Table, bounds,
-};
+use crate::{AppId, ContainerId, LabelExpr, Name, Partition, QueueIx, Refusal, Resources, bounds};
 
 /// The parts of a submission that never change, with every default filled in.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,9 +62,7 @@ pub struct App {
     pub(crate) revisions: Since<3, BTreeMap<ContainerId, Revision>>,
     /// Every label expression with which the application has asked for tasks.
     pub(crate) labels: Vec<LabelUse>,
-    /// The nodes that the application has run on, and that may hold its shuffle data. There can be
-    /// as many visits as containers, so copies of the state share them.
-    pub(crate) visited: Arc<Table<NodeKey, ()>>,
+    pub(crate) visited: Visits,
     /// The resource-milliseconds of the containers that have ended.
     pub(crate) spent: Resources,
     pub preempted: Preempted,
@@ -204,11 +201,11 @@ impl App {
     /// last delivery.
     pub(crate) fn unseen_grants(&self, with_last: bool) -> BTreeMap<AskKey, Vec<ContainerId>> {
         let mailbox = &self.attempt.mailbox;
-        let last = mailbox.last.granted.iter().filter(|_| with_last).map(|grant| &grant.id);
+        let last = mailbox.last.granted.iter().filter(|_| with_last).map(|grant| grant.id);
         let mut unseen = BTreeMap::<_, Vec<_>>::new();
-        for id in last.chain(&mailbox.granted) {
-            if let Some(container) = self.containers.get(id) {
-                unseen.entry(container.key()).or_default().push(*id);
+        for id in last.chain(mailbox.granted.iter()) {
+            if let Some(container) = self.containers.get(&id) {
+                unseen.entry(container.key()).or_default().push(id);
             }
         }
         unseen
@@ -224,13 +221,6 @@ impl App {
         let live =
             self.containers.iter().map(|(id, container)| self.spent_by(id, container, now_ms));
         (self.spent + live.sum()).map(|resource_ms| resource_ms / 1000)
-    }
-
-    /// Records that the application has run on a node.
-    pub(crate) fn visit(&mut self, node: NodeKey) {
-        if !self.visited.contains_key(&node) {
-            Arc::make_mut(&mut self.visited).insert(node, ());
-        }
     }
 
     pub(crate) fn label_index(&self, label: &LabelExpr) -> Option<u8> {

@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, AskKey, Exit, UpdateError, UpdatedContainer, Versioned};
+use super::{Ask, AskKey, Exit, Grant, Grants, UpdateError, UpdatedContainer, Versioned};
 use crate::constraints::{Registered, Rejection};
 use crate::format::Since;
-use crate::{AttemptId, ContainerId, Name, NodeId, Partition, Resources};
+use crate::types::number_set::NumberSet;
+use crate::{AttemptId, ContainerId, Name, NodeId, Partition};
 
 /// What is remembered of an attempt, running or over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,8 +56,9 @@ pub struct Attempt {
 pub(crate) struct Mailbox {
     /// The id of `last`, and so the one expected in the next request.
     pub response_id: u32,
-    pub last: Delivery,
-    pub granted: BTreeSet<ContainerId>,
+    /// A snapshot shares it, since it seldom changes before it is replaced.
+    pub last: Arc<Delivery>,
+    pub granted: NumberSet<ContainerId>,
     pub exited: Vec<Exit>,
     pub moved: bool,
     pub warnings_changed: bool,
@@ -72,7 +75,7 @@ pub(crate) struct Mailbox {
 /// The part of an allocate reply that a repeated request gets again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Delivery {
-    pub granted: Vec<Grant>,
+    pub granted: Grants,
     pub exited: Vec<Exit>,
     pub moved: bool,
     /// Positions in the cluster's list of node updates, which all attempts share.
@@ -85,20 +88,14 @@ pub(crate) struct Delivery {
     pub kept: Since<3, Vec<Grant>>,
 }
 
-/// A container as its AM and its node hear of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Grant {
-    pub id: ContainerId,
-    pub node: NodeId,
-    pub partition: Partition,
-    pub size: Resources,
-    pub key: AskKey,
-}
-
 impl Mailbox {
     /// Ids wrap at 2^31, since stock clients keep them in a signed 32-bit integer.
     pub(crate) fn id_after(response_id: u32) -> u32 {
         response_id.wrapping_add(1) & 0x7fff_ffff
+    }
+
+    pub(crate) fn last_mut(&mut self) -> &mut Delivery {
+        Arc::make_mut(&mut self.last)
     }
 
     /// The exits that the AM has not shown that it has, oldest first.

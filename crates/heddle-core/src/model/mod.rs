@@ -12,6 +12,7 @@ mod counters;
 mod drawn_ids;
 mod failed;
 mod gang;
+mod grants;
 pub(crate) mod labels;
 mod node;
 mod node_containers;
@@ -19,11 +20,12 @@ mod policy;
 mod teardown;
 mod trust;
 mod update;
+mod visits;
 
 pub use app::{App, AppSpec, AppState, Ending, FinalStatus, MasterSpec, Preempted};
 pub(crate) use app::{LabelUse, Reserved};
 pub use ask::{Ask, AskKey, Locality, Place, is_rack};
-pub use attempt::{Attempt, AttemptRecord, Grant};
+pub use attempt::{Attempt, AttemptRecord};
 pub(crate) use attempt::{Delivery, Mailbox};
 pub(crate) use container::Terms;
 pub use container::{Container, Exit, Phase, exit_status};
@@ -34,8 +36,11 @@ pub(crate) use drawn_ids::DrawnIds;
 pub use failed::{FailedContainer, FailedContainers};
 pub(crate) use gang::Seniority;
 pub use gang::{Gang, GangMembers, WaitingGang};
+pub use grants::Grant;
+pub(crate) use grants::Grants;
 pub use node::{Departure, Drain, Node, NodeKey, NodeSpec, NodeState, NodeUpdate, Reservation};
 pub use node_containers::NodeContainers;
+pub(crate) use node_containers::{Known, RollCall};
 pub use policy::{Diagnostics, FailurePolicy, Policy, RetryPolicy, StateBounds, Template};
 pub(crate) use teardown::Teardown;
 pub(crate) use trust::Trust;
@@ -44,3 +49,4 @@ pub use update::{
     ContainerUpdate, Increase, UpdateError, UpdateFault, UpdateKind, UpdatedContainer,
 };
 pub(crate) use update::{Revision, Versioned};
+pub(crate) use visits::Visits;

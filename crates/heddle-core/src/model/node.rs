@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{AskKey, NodeContainers};
 use crate::format::Since;
-use crate::yarn::Origins;
-use crate::yarn::{Profile, Resized};
+use crate::types::number_set::Numbered;
+use crate::yarn::{Origins, Profile, Resized};
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
 };
@@ -14,6 +14,12 @@ use crate::{
 /// planned for its former self can land on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeKey(pub(crate) u64);
+
+impl Numbered for NodeKey {
+    fn number(&mut self) -> &mut u64 {
+        &mut self.0
+    }
+}
 
 /// What a node says of itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

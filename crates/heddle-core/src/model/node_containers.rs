@@ -1,3 +1,5 @@
+use rustc_hash::FxHashMap;
+
 use crate::ContainerId;
 
 /// The containers on one node, in one piece of memory and in no order that means anything.
@@ -30,17 +32,21 @@ impl NodeContainers {
         &self.ids
     }
 
-    /// The containers that the node has reported running, in any order.
-    pub(crate) fn started(&self) -> &[ContainerId] {
-        &self.ids[..self.started]
-    }
-
     /// The containers that the node has yet to report running, in any order.
     pub(crate) fn unstarted(&self) -> &[ContainerId] {
         &self.ids[self.started..]
     }
 
+    pub(crate) fn roll_call(&self) -> RollCall<'_> {
+        let positions = self.ids.iter().zip(0..).collect();
+        RollCall { containers: self, positions, is_present: vec![false; self.len()] }
+    }
+
     pub(crate) fn add(&mut self, id: ContainerId) {
+        // These lists are a third of the memory that containers take, so they do not double.
+        if self.ids.len() == self.ids.capacity() {
+            self.ids.reserve_exact(self.ids.len() / 4 + 4);
+        }
         self.ids.push(id);
     }
 
@@ -59,6 +65,46 @@ impl NodeContainers {
             gap = self.started;
         }
         self.ids.swap_remove(gap);
+    }
+}
+
+/// What the state knows of a container that a node mentions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Known {
+    No,
+    Unstarted,
+    Started,
+}
+
+/// Ticks off a node's containers as its heartbeat mentions them.
+pub(crate) struct RollCall<'a> {
+    containers: &'a NodeContainers,
+    positions: FxHashMap<&'a ContainerId, usize>,
+    is_present: Vec<bool>,
+}
+
+impl RollCall<'_> {
+    pub(crate) fn tick_off(&mut self, id: &ContainerId) -> Known {
+        let Some(&position) = self.positions.get(id) else { return Known::No };
+        self.is_present[position] = true;
+        self.known_at(position)
+    }
+
+    pub(crate) fn is_present(&self, id: &ContainerId) -> bool {
+        self.positions.get(id).is_some_and(|position| self.is_present[*position])
+    }
+
+    /// The containers of one kind that have not been ticked off, in order of id.
+    pub(crate) fn absent(&self, kind: Known) -> Vec<ContainerId> {
+        let is_absent = |at: &usize| !self.is_present[*at] && self.known_at(*at) == kind;
+        let positions = (0..self.is_present.len()).filter(is_absent);
+        let mut absent = Vec::from_iter(positions.map(|position| self.containers.ids[position]));
+        absent.sort_unstable();
+        absent
+    }
+
+    fn known_at(&self, position: usize) -> Known {
+        if position < self.containers.started { Known::Started } else { Known::Unstarted }
     }
 }
 

@@ -93,39 +93,45 @@ impl Group {
 
 /// The asks for one partition, by leaf and group.
 #[derive(Debug, Default)]
-pub(super) struct AskIndex(BTreeMap<QueueIx, BTreeMap<Group, BTreeSet<Position>>>);
+pub(super) struct AskIndex {
+    leaves: BTreeMap<QueueIx, BTreeMap<Group, BTreeSet<Position>>>,
+    /// Counts changes, so that a cursor can tell that there has been none.
+    edits: u64,
+}
 
 impl AskIndex {
     pub(super) fn insert(&mut self, leaf: QueueIx, group: Group, position: Position) {
         let position = group.stored(position);
-        self.0.entry(leaf).or_default().entry(group).or_default().insert(position);
+        self.edits += 1;
+        self.leaves.entry(leaf).or_default().entry(group).or_default().insert(position);
     }
 
     pub(super) fn remove(&mut self, leaf: QueueIx, group: &Group, position: Position) {
-        let Some(groups) = self.0.get_mut(&leaf) else { return };
+        let Some(groups) = self.leaves.get_mut(&leaf) else { return };
         let Some(positions) = groups.get_mut(group) else { return };
         positions.remove(&group.stored(position));
+        self.edits += 1;
         if positions.is_empty() {
             groups.remove(group);
             if groups.is_empty() {
-                self.0.remove(&leaf);
+                self.leaves.remove(&leaf);
             }
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.leaves.is_empty()
     }
 
     pub(super) fn has_any(&self, leaves: &FxHashSet<QueueIx>) -> bool {
-        match self.0.len() < leaves.len() {
-            true => self.0.keys().any(|leaf| leaves.contains(leaf)),
-            false => leaves.iter().any(|leaf| self.0.contains_key(leaf)),
+        match self.leaves.len() < leaves.len() {
+            true => self.leaves.keys().any(|leaf| leaves.contains(leaf)),
+            false => leaves.iter().any(|leaf| self.leaves.contains_key(leaf)),
         }
     }
 
     pub(super) fn leaves(&self) -> impl Iterator<Item = QueueIx> {
-        self.0.keys().copied()
+        self.leaves.keys().copied()
     }
 
     /// A cursor over a leaf's asks, at the first of them or at `resume_at`.
@@ -135,25 +141,26 @@ impl AskIndex {
         resume_at: Option<Position>,
         ranks: impl Fn(AppId) -> Rank,
     ) -> LeafCursor {
-        let heads = self.0.get(&leaf).into_iter().flatten().filter_map(|(group, positions)| {
-            let start = match (resume_at, group.members) {
-                (None, _) => Unbounded,
-                (Some(at), Members::OfSize(_)) => Included(at),
-                (Some(at), Members::OfApp(app)) => {
-                    match (ranks(app), app).cmp(&(at.rank, at.app)) {
-                        Ordering::Less => return None,
-                        Ordering::Equal => Included(at),
-                        Ordering::Greater => Unbounded,
+        let heads =
+            self.leaves.get(&leaf).into_iter().flatten().filter_map(|(group, positions)| {
+                let start = match (resume_at, group.members) {
+                    (None, _) => Unbounded,
+                    (Some(at), Members::OfSize(_)) => Included(at),
+                    (Some(at), Members::OfApp(app)) => {
+                        match (ranks(app), app).cmp(&(at.rank, at.app)) {
+                            Ordering::Less => return None,
+                            Ordering::Equal => Included(at),
+                            Ordering::Greater => Unbounded,
+                        }
                     }
-                }
-            };
-            Some(Reverse((group.first(positions, start, &ranks)?, group.clone())))
-        });
-        LeafCursor { leaf, heads: heads.collect() }
+                };
+                Some(Reverse((group.first(positions, start, &ranks)?, group.clone())))
+            });
+        LeafCursor { leaf, heads: heads.collect(), last_given: None }
     }
 
     fn positions(&self, leaf: QueueIx, group: &Group) -> Option<&BTreeSet<Position>> {
-        self.0.get(&leaf)?.get(group)
+        self.leaves.get(&leaf)?.get(group)
     }
 }
 
@@ -161,6 +168,8 @@ impl AskIndex {
 pub(super) struct LeafCursor {
     leaf: QueueIx,
     heads: BinaryHeap<Reverse<(Position, Group)>>,
+    /// The latest ask and the index's edits then. Most often the same ask is next again.
+    last_given: Option<(Position, u64)>,
 }
 
 impl LeafCursor {
@@ -174,9 +183,15 @@ impl LeafCursor {
         ranks: impl Fn(AppId) -> Rank,
     ) -> Option<(Position, Group)> {
         while let Some(Reverse((head, group))) = self.heads.pop() {
+            if self.last_given == Some((head, index.edits)) && ranks(head.app) == head.rank {
+                return Some((head, group));
+            }
             let positions = index.positions(self.leaf, &group);
             match positions.and_then(|positions| group.first(positions, Included(head), &ranks)) {
-                Some(first) if first == head => return Some((head, group)),
+                Some(first) if first == head => {
+                    self.last_given = Some((head, index.edits));
+                    return Some((head, group));
+                }
                 Some(first) => self.put_back(first, group),
                 None => {}
             }

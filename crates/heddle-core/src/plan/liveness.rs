@@ -141,9 +141,7 @@ fn drained(state: &State, has_reached: impl Fn(u64) -> bool) -> impl Iterator<It
     draining.sort_unstable_by_key(|node| node.key);
     let mut needed = FxHashSet::<NodeKey>::default();
     if !draining.is_empty() && state.settings().timers.drain_waits_for_apps {
-        needed.extend(
-            state.live_apps().flat_map(|app| app.visited.in_any_order()).map(|(key, ())| key),
-        );
+        needed.extend(state.live_apps().flat_map(|app| app.visited.nodes()));
     }
     draining.into_iter().filter_map(move |node| {
         let deadline = node.drain.and_then(|drain| drain.deadline_ms);

@@ -34,6 +34,7 @@ mod ranked_slots;
 mod reservations;
 mod reserved_nodes;
 mod round;
+mod runs;
 mod spare;
 mod sweep;
 mod watches;
@@ -160,6 +161,7 @@ impl Planner {
         plan.steps.extend(state.has_teardowns().then_some(Step::TearDown(Needs)));
 
         plan.alarm_ms = self.next_alarm(now_ms, !plan.steps.is_empty());
+        self.stale.nodes.reserve(plan.steps.len());
         plan.steps.iter().for_each(|step| self.stale.note_step(state, step));
         plan.work = budgets.iter().map(Budget::spent).sum();
         plan
@@ -348,7 +350,8 @@ impl Changes {
                 group.unreserve.iter().for_each(|node| self.note_unreserved(state, *node));
             }
             Step::KeepOutMasters(attempt, ..) => _ = self.demand.insert(attempt.app),
-            Step::TearDown(_) => {}
+            // Runs are gathered later, from these steps.
+            Step::PlaceRun(..) | Step::TearDown(_) => {}
         }
     }
 

@@ -78,6 +78,10 @@ impl PartitionNodes {
     }
 
     fn set(&mut self, slot: usize, free: Resources) {
+        // Each node that a round has filled is read again, and is then nearly always as it was left.
+        if self.orders.is_empty() && self.all.free(slot) == free {
+            return;
+        }
         self.all.set(slot, free);
         if !std::mem::replace(&mut self.is_stale[slot], true) {
             self.stale.push(slot);
@@ -193,6 +197,13 @@ impl NodeIndex {
     pub(super) fn set_free(&mut self, key: NodeKey, free: Resources) {
         if let Some(&Location { number, slot }) = self.locations.get(&key) {
             self.partitions[number as usize].set(slot as usize, free);
+        }
+    }
+
+    pub(super) fn take(&mut self, key: NodeKey, size: Resources) {
+        if let Some(&Location { number, slot }) = self.locations.get(&key) {
+            let nodes = &mut self.partitions[number as usize];
+            nodes.set(slot as usize, nodes.all.free(slot as usize) - size);
         }
     }
 

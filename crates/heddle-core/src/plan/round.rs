@@ -181,7 +181,7 @@ impl<'s, 'p> Round<'s, 'p> {
             self.budget.spend(4 * tags.len());
             self.tags.add(ask.app.id, tags, node);
         }
-        self.nodes.set_free(node.key, self.nodes.free(node.key) - ask.size);
+        self.nodes.take(node.key, ask.size);
         self.demand.grant(self.state, ask, node, self.now, self.budget)
     }
 

@@ -8,7 +8,9 @@ use crate::admit::check_place;
 use crate::command::{Allocation, Command, Proposal};
 use crate::constraints::Rejection;
 use crate::format::Since;
-use crate::model::{App, Exit, Grant, Mailbox, NodeUpdate, UpdateError, UpdatedContainer};
+use crate::model::{
+    App, Delivery, Exit, Grant, Mailbox, NodeUpdate, UpdateError, UpdatedContainer,
+};
 use crate::request::AskRequest;
 use crate::yarn::Stage;
 use crate::{
@@ -157,7 +159,8 @@ impl State {
     ) -> Result<AllocateReply, Refusal> {
         let (app, delivered) = self.turn_of(attempt, response_id)?;
         let mailbox = &app.attempt.mailbox;
-        let news = if delivered { mailbox.last.clone() } else { Default::default() };
+        let nothing = Delivery::default();
+        let news = if delivered { &mailbox.last } else { &nothing };
 
         let kept = &self.stored().node_updates;
         let oldest = self.stored().node_updates_so_far - kept.len() as u64;
@@ -165,12 +168,12 @@ impl State {
             .map(|position| position.saturating_sub(oldest) as usize);
         Ok(AllocateReply {
             response_id: mailbox.response_id,
-            granted: news.granted,
-            exited: news.exited,
-            rejected: news.rejected,
-            kept: news.kept,
-            updated: news.updated,
-            update_errors: news.update_errors,
+            granted: news.granted.to_vec(),
+            exited: news.exited.clone(),
+            rejected: news.rejected.clone(),
+            kept: news.kept.clone(),
+            updated: news.updated.clone(),
+            update_errors: news.update_errors.clone(),
             node_updates: kept.range(from..to).cloned().collect(),
             preemption_warnings: app.doomed.iter().copied().collect(),
             moved: news.moved.then(|| self.queue_notice(app)),

@@ -6,13 +6,12 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::nodes::Report;
 use crate::command::{Command, Proposal};
 use crate::format::{Needs, Since};
-use crate::model::{Departure, Exit, Node, exit_status};
-use crate::request::Heartbeat;
+use crate::model::{Departure, Exit, Node};
 use crate::yarn::{
     HostLists, LogNews, NodeManager, ResponseId, Signal, Stage, Vitals, YarnCommand,
 };
@@ -128,18 +127,18 @@ impl State {
             ));
         }
 
-        let mut news = beat.as_from(node);
-        if beat.reported_label.is_some() && manager.predates(echo.turn, manager.described.label) {
-            news.reported_label.clone_from(&node.spec.reported_label);
+        let mut heard = beat.as_from(node);
+        if manager.predates(echo.turn, manager.described.label) {
+            heard.label = &node.spec.reported_label;
         }
         // A start or an exit stays true however late it is told. The rest is in every heartbeat, and
         // waits for one that is known to be recent.
         if echo.turn != *manager.turn {
-            news.health_report.clone_from(&node.spec.health_report);
-        } else if self.level() >= 3 {
-            news.exited.extend(beat.vanished_from(node));
+            heard.health_report = &node.spec.health_report;
+        } else {
+            heard.is_complete = self.level() >= 3;
         }
-        self.admit_heartbeat(&news)
+        Ok(self.admit_report(heard))
     }
 
     pub fn node_manager_reply(
@@ -163,7 +162,7 @@ impl State {
         let is_behind = ResponseId::from(beat.response_id).turn != *manager.turn;
         Ok(NodeManagerReply {
             response_id: manager.response_id_after(due.len()),
-            orders: self.heartbeat_reply(&beat.as_from(node), now_ms)?,
+            orders: self.orders_for(beat.as_from(node), now_ms),
             clean_up: strays.filter(may_clean).chain(due).collect(),
             label_is_known: self.labels().exists(&node.spec.reported_label),
             signals: Since(manager.signals.iter().map(|(_, signal)| *signal).collect()),
@@ -174,33 +173,15 @@ impl State {
 }
 
 impl NodeManagerHeartbeat {
-    /// Exits for the containers that the node has run, and no longer mentions.
-    fn vanished_from(&self, node: &Node) -> Vec<Exit> {
-        let exited = self.exited.iter().map(|exit| &exit.container);
-        let mentioned: FxHashSet<_> = self.running.iter().chain(exited).collect();
-        let gone = node.containers.started().iter().filter(|id| !mentioned.contains(id));
-        let mut exits = Vec::from_iter(gone.map(|&container| Exit {
-            container,
-            status: exit_status::ABORTED,
-            diagnostics: format!("Container was running, but {} no longer reports it", self.node),
-        }));
-        exits.sort_unstable_by_key(|exit| exit.container);
-        exits
-    }
-
-    fn as_from(&self, node: &Node) -> Heartbeat {
-        Heartbeat {
-            node: self.node.clone(),
-            boot_id: node.spec.boot_id,
-            running: self.running.clone(),
-            exited: self.exited.clone(),
-            health_report: self.health_report.clone(),
-            sizes: Since(Some(self.sizes.to_vec())),
-            reported_label: self
-                .reported_label
-                .as_ref()
-                .unwrap_or(&node.spec.reported_label)
-                .clone(),
+    fn as_from<'a>(&'a self, node: &'a Node) -> Report<'a> {
+        Report {
+            node,
+            running: &self.running,
+            exited: &self.exited,
+            is_complete: false,
+            health_report: &self.health_report,
+            label: self.reported_label.as_ref().unwrap_or(&node.spec.reported_label),
+            sizes: Some(&self.sizes),
         }
     }
 }

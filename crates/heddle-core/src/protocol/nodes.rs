@@ -4,14 +4,18 @@
 //! depends on no earlier reply, so any number of them can be lost.
 
 use bytes::Bytes;
-use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{Command, NodeReport, Proposal};
 use crate::format::Since;
-use crate::model::{App, AppState, Exit, Grant, Node, Phase, UpdatedContainer};
+use crate::model::{
+    App, AppState, Exit, Grant, Known, Node, Phase, RollCall, UpdatedContainer, exit_status,
+};
 use crate::request::Heartbeat;
-use crate::{ContainerId, LabelSource, NodeId, NodeLabel, Refusal, ResourceTypes, State, bounds};
+use crate::{
+    ContainerId, LabelSource, NodeId, NodeLabel, Partition, Refusal, ResourceTypes, Resources,
+    State, bounds,
+};
 
 /// How long an AM that has finished its application gets to tidy up and exit by itself.
 const FINISHING_GRACE_MS: u64 = 30_000;
@@ -38,6 +42,20 @@ impl HeartbeatReply {
     pub fn is_empty(&self) -> bool {
         self.start.is_empty() && self.kill.is_empty() && self.resize.is_empty()
     }
+}
+
+/// What a registered node says in a heartbeat, be it an agent or a NodeManager.
+#[derive(Clone, Copy)]
+pub(super) struct Report<'a> {
+    pub node: &'a Node,
+    pub running: &'a [ContainerId],
+    pub exited: &'a [Exit],
+    /// Whether a container that the node has run, and now leaves out, is gone.
+    pub is_complete: bool,
+    pub health_report: &'a str,
+    pub label: &'a Partition,
+    /// `None` if the node cannot resize.
+    pub sizes: Option<&'a [(ContainerId, Resources)]>,
 }
 
 impl State {
@@ -78,27 +96,7 @@ impl State {
 
     /// The proposal for a heartbeat, or `None` if it holds no news.
     pub fn admit_heartbeat(&self, beat: &Heartbeat) -> Result<Option<Proposal>, Refusal> {
-        let node = self.registered_node(&beat.node, beat.boot_id)?;
-        let unstarted = hashed(node.containers.unstarted());
-        let known =
-            hashed(if beat.exited.is_empty() { &[] } else { node.containers.in_any_order() });
-        let exited = beat.exited.iter().filter(|exit| known.contains(&exit.container));
-        let health = bounds::head(&beat.health_report, bounds::TEXT_BYTES);
-        let label = &beat.reported_label;
-        let report = NodeReport {
-            node: node.key,
-            started: beat.running.iter().copied().filter(|id| unstarted.contains(id)).collect(),
-            exited: exited.map(Exit::clipped).collect(),
-            health_report: (health != node.spec.health_report).then(|| health.into()),
-            reported_label: (*label != node.spec.reported_label).then(|| label.clone()),
-            increased: Since(self.confirmed_by(beat, node)),
-        };
-        let is_idle = report.started.is_empty()
-            && report.exited.is_empty()
-            && report.increased.is_empty()
-            && report.health_report.is_none()
-            && report.reported_label.is_none();
-        Ok((!is_idle).then(|| Command::ReportNode(report).into()))
+        Ok(self.admit_report(self.report_in(beat)?))
     }
 
     /// What the node must start, kill and resize, given what it reported.
@@ -107,15 +105,56 @@ impl State {
         beat: &Heartbeat,
         now_ms: u64,
     ) -> Result<HeartbeatReply, Refusal> {
-        let node = self.registered_node(&beat.node, beat.boot_id)?;
-        let exited = beat.exited.iter().map(|exit| &exit.container);
-        let reported: FxHashSet<_> = beat.running.iter().chain(exited).collect();
-        let mut unstarted = node.containers.unstarted().to_vec();
-        unstarted.retain(|id| !reported.contains(id));
-        unstarted.sort_unstable();
+        Ok(self.orders_for(self.report_in(beat)?, now_ms))
+    }
+
+    fn report_in<'a>(&'a self, beat: &'a Heartbeat) -> Result<Report<'a>, Refusal> {
+        Ok(Report {
+            node: self.registered_node(&beat.node, beat.boot_id)?,
+            running: &beat.running,
+            exited: &beat.exited,
+            is_complete: false,
+            health_report: &beat.health_report,
+            label: &beat.reported_label,
+            sizes: beat.sizes.as_deref(),
+        })
+    }
+
+    pub(super) fn admit_report(&self, heard: Report<'_>) -> Option<Proposal> {
+        let Report { node, label, .. } = heard;
+        let mut roll = node.containers.roll_call();
+        let started = heard.running.iter().filter(|id| roll.tick_off(id) == Known::Unstarted);
+        let started = started.copied().collect();
+        let exited = heard.exited.iter().filter(|it| roll.tick_off(&it.container) != Known::No);
+        let mut exited = Vec::from_iter(exited.map(Exit::clipped));
+        if heard.is_complete {
+            exited.extend(vanished_from(node, &roll));
+        }
+        let health = bounds::head(heard.health_report, bounds::TEXT_BYTES);
+        let report = NodeReport {
+            node: node.key,
+            started,
+            exited,
+            health_report: (health != node.spec.health_report).then(|| health.into()),
+            reported_label: (*label != node.spec.reported_label).then(|| label.clone()),
+            increased: Since(self.confirmed_by(heard)),
+        };
+        let is_idle = report.started.is_empty()
+            && report.exited.is_empty()
+            && report.increased.is_empty()
+            && report.health_report.is_none()
+            && report.reported_label.is_none();
+        (!is_idle).then(|| Command::ReportNode(report).into())
+    }
+
+    pub(super) fn orders_for(&self, heard: Report<'_>, now_ms: u64) -> HeartbeatReply {
+        let mut roll = heard.node.containers.roll_call();
+        let unknown = heard.running.iter().filter(|id| roll.tick_off(id) == Known::No);
+        let kill = unknown.copied().filter(|id| !self.is_leaving(*id, now_ms)).collect();
+        heard.exited.iter().for_each(|exit| _ = roll.tick_off(&exit.container));
 
         let (mut start, mut bytes) = (Vec::new(), 0);
-        for id in unstarted {
+        for id in roll.absent(Known::Unstarted) {
             if let Some(container) = self.container(id)
                 && let Phase::Starting(launch) = &container.phase
                 && bytes < LAUNCH_BYTES_PER_REPLY
@@ -124,15 +163,13 @@ impl State {
                 start.extend(self.grant(id, container).map(|grant| (grant, Bytes::clone(launch))));
             }
         }
-        let wanted = hashed(node.containers.in_any_order());
-        let unwanted = |id: &ContainerId| !wanted.contains(id) && !self.is_leaving(*id, now_ms);
-        Ok(HeartbeatReply {
+        HeartbeatReply {
             start,
-            kill: beat.running.iter().copied().filter(unwanted).collect(),
-            resize: Since(self.resize_orders(beat, node, |id| reported.contains(id))),
+            kill,
+            resize: Since(self.resize_orders(heard, |id| roll.is_present(id))),
             heartbeat_ms: self.settings().timers.node_heartbeat_ms,
             resource_types: self.settings().resource_types.clone(),
-        })
+        }
     }
 
     /// Whether a container is the AM of an application that has only just finished.
@@ -153,6 +190,11 @@ impl App {
     }
 }
 
-fn hashed(ids: &[ContainerId]) -> FxHashSet<&ContainerId> {
-    ids.iter().collect()
+/// Exits for the containers that the node has run, and no longer mentions.
+fn vanished_from(node: &Node, roll: &RollCall<'_>) -> impl Iterator<Item = Exit> {
+    roll.absent(Known::Started).into_iter().map(|container| Exit {
+        container,
+        status: exit_status::ABORTED,
+        diagnostics: format!("Container was running, but {} no longer reports it", node.id()),
+    })
 }

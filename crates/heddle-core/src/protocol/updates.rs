@@ -6,8 +6,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{App, ContainerUpdate, Node, UpdateFault, UpdateKind, UpdatedContainer};
-use crate::request::Heartbeat;
+use super::nodes::Report;
+use crate::model::{App, ContainerUpdate, UpdateFault, UpdateKind, UpdatedContainer};
 use crate::{ContainerId, NamedResources, Resources, State};
 
 impl State {
@@ -63,12 +63,9 @@ impl State {
     }
 
     /// The sizes in a heartbeat that show more of an increase to be in use than the state knows.
-    pub(crate) fn confirmed_by(
-        &self,
-        beat: &Heartbeat,
-        node: &Node,
-    ) -> Vec<(ContainerId, Resources)> {
-        let sizes = beat.sizes.iter().flatten().filter(|(id, _)| node.revised.contains(id));
+    pub(super) fn confirmed_by(&self, heard: Report<'_>) -> Vec<(ContainerId, Resources)> {
+        let Report { node, sizes, .. } = heard;
+        let sizes = sizes.into_iter().flatten().filter(|(id, _)| node.revised.contains(id));
         let news = sizes.filter_map(|&(id, reported)| {
             let (app, size) = (self.live_app(id.app())?, self.container(id)?.size());
             let given = with_named_of(reported, size).least(size);
@@ -78,16 +75,16 @@ impl State {
     }
 
     /// The containers to which the node must give another size, among those that `is_running` picks.
-    pub(crate) fn resize_orders(
+    pub(super) fn resize_orders(
         &self,
-        beat: &Heartbeat,
-        node: &Node,
+        Report { node, sizes, .. }: Report<'_>,
         is_running: impl Fn(&ContainerId) -> bool,
     ) -> Vec<UpdatedContainer> {
-        let Some(sizes) = beat.sizes.as_ref().filter(|_| !node.revised.is_empty()) else {
+        let Some(sizes) = sizes.filter(|_| !node.revised.is_empty()) else {
             return Vec::new();
         };
-        let sizes = FxHashMap::from_iter(sizes.iter().copied());
+        let sizes = sizes.iter().copied().filter(|(id, _)| node.revised.contains(id));
+        let sizes = FxHashMap::from_iter(sizes);
         let is_agent = self.manager(node.key).is_none();
         let orders = node.revised.iter().filter(|id| is_running(id)).filter_map(|id| {
             let revision =

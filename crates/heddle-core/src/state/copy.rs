@@ -1,8 +1,10 @@
-//! The part of the state on which a trial can run: all that scheduling reads, and no secret.
+//! Copies of the state: all that is stored, for a snapshot, and the part on which a trial can run,
+//! which is all that scheduling reads, and no secret.
 //!
-//! The copy is taken under the lock that `apply` needs, so it leaves out histories, mailboxes and
-//! whatever is derived. It shares the containers and the applications' visits with the state, until
-//! either changes them. Everything else about it happens after the lock has been released.
+//! A copy is taken under the lock that `apply` needs, so it leaves out the nodes' lists of
+//! containers, and a trial's also histories and mailboxes. It shares the containers and the
+//! applications' visits with the state, until either changes them. Everything else about it happens
+//! after the lock has been released.
 
 use std::sync::Arc;
 
@@ -46,6 +48,33 @@ impl TrialCopy {
 }
 
 impl State {
+    /// What is stored, to be written out or [restored](Self::restore).
+    pub fn copy_for_snapshot(&self) -> Stored {
+        let from = &self.stored;
+        Stored {
+            nodes: from.nodes.map_values(|node| Box::new(node.without_containers())),
+            config: from.config.clone(),
+            versions: from.versions.clone(),
+            auto_queues: from.auto_queues.clone(),
+            labels: from.labels.clone(),
+            departed: from.departed.clone(),
+            node_updates: from.node_updates.clone(),
+            apps: from.apps.clone(),
+            finished: from.finished.clone(),
+            finish_order: from.finish_order.clone(),
+            answered: from.answered.clone(),
+            yarn: from.yarn.clone(),
+            policy: from.policy.clone(),
+            drawn_ids: from.drawn_ids.clone(),
+            trust: from.trust.clone(),
+            timeline: from.timeline.clone(),
+            counters: from.counters.clone(),
+            keepers: from.keepers.clone(),
+            teardowns: from.teardowns.clone(),
+            ..*from
+        }
+    }
+
     /// What a trial's copy costs in time and memory, counted in containers. The count stops soon
     /// after [`bounds::TRIAL_WEIGHT`], so that it is itself bounded.
     pub fn trial_weight(&self) -> u64 {
@@ -141,6 +170,22 @@ impl State {
 }
 
 impl Node {
+    fn without_containers(&self) -> Self {
+        Self {
+            spec: self.spec.clone(),
+            label: self.label.clone(),
+            reservation: self.reservation.clone(),
+            departed_as: self.departed_as.clone(),
+            origins: self.origins.clone(),
+            profile: self.profile.clone(),
+            resized: self.resized.clone(),
+
+            containers: Default::default(),
+            revised: Default::default(),
+            ..*self
+        }
+    }
+
     fn for_trial(&self) -> Self {
         Self {
             spec: self.spec.clone(),

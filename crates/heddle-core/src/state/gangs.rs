@@ -71,10 +71,10 @@ impl State {
         by_rack: bool,
         room: impl Fn(&NodeShape) -> Option<Resources>,
     ) -> u32 {
-        let usages = BTreeSet::from_iter(partitions).into_iter();
-        let groups = usages.filter_map(|it| self.accounting().partition(it));
+        let partitions = BTreeSet::from_iter(partitions).into_iter();
+        let groups = Vec::from_iter(partitions.map(|it| self.node_groups(it)));
         let mut racks = BTreeMap::<&str, u64>::new();
-        for (shape, group) in groups.flat_map(|usage| usage.nodes.groups()) {
+        for (shape, group) in groups.iter().flat_map(|groups| groups.iter()) {
             let each = room(shape).map_or(0, |room| room.quotient(need));
             let mut add = |rack, nodes: u32| {
                 let sum = racks.entry(rack).or_default();

@@ -14,6 +14,9 @@ impl State {
         if let Some(figure) = self.accounting.difference(&rebuilt.accounting) {
             faults.push(format!("the accounting does not add up for {figure}"));
         }
+        if self.labels().partitions().any(|it| self.node_groups(&it) != rebuilt.node_groups(&it)) {
+            faults.push("the groups of like nodes do not add up to the nodes".into());
+        }
         if (&self.node_keys, &self.outcomes) != (&rebuilt.node_keys, &rebuilt.outcomes) {
             faults.push("an index of nodes or requests is out of step".into());
         }
@@ -120,7 +123,7 @@ impl State {
                 "has a closed attempt that nothing will clear",
             ),
             (
-                undelivered.iter().all(|id| app.containers.get(id).is_some()),
+                undelivered.iter().all(|id| app.containers.get(&id).is_some()),
                 "would be told of an ended grant",
             ),
             (

@@ -135,8 +135,11 @@ pub struct Changes {
 
 impl Changes {
     /// Adds the part of `other` that concerns the planner.
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, mut other: Self) {
         self.everything |= other.everything;
+        if self.nodes.len() < other.nodes.len() {
+            std::mem::swap(&mut self.nodes, &mut other.nodes);
+        }
         self.nodes.extend(other.nodes);
         self.demand.extend(other.demand);
         self.leaves.extend(other.leaves);

@@ -54,9 +54,9 @@ impl Ask {
 }
 
 impl App {
-    /// The nodes that the application has run on, in any order.
+    /// The nodes that the application has run on, in order of key.
     pub fn visited_nodes(&self) -> impl Iterator<Item = NodeKey> {
-        self.visited.in_any_order().map(|(node, ())| *node)
+        self.visited.nodes()
     }
 
     /// How many more of its attempts may fail, the present one included.
@@ -125,7 +125,7 @@ impl State {
         app.attempt.activated = holdings.activated;
         app.attempt.blacklist = holdings.blacklist;
         app.am_blacklist = holdings.am_blacklist;
-        holdings.visited.into_iter().for_each(|node| app.visit(node));
+        holdings.visited.into_iter().for_each(|node| app.visited.add(node));
 
         let counters = stored.counters.entry((app.queue.clone(), Partition::DEFAULT)).or_default();
         counters.containers_allocated += holdings.containers.len() as u64;
@@ -151,7 +151,7 @@ impl State {
                 phase: Phase::Running,
             };
             app.containers.insert(id, container);
-            app.visit(node);
+            app.visited.add(node);
             app.tagged.extend((!tags.is_empty()).then_some((id, tags)));
             if let Some((missing, is_reserved)) = increase {
                 app.revisions.insert(id, Revision::first(size));

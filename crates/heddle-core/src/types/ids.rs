@@ -1,13 +1,15 @@
 //! YARN's identifiers, in YARN's spelling.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::number_set::Numbered;
 use crate::{Name, Refusal, bounds};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AppId {
     /// When the cluster was founded. Unlike stock's, it does not change with the leader.
     pub cluster_ms: u64,
@@ -21,7 +23,7 @@ pub struct AttemptId {
     pub number: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ContainerId {
     pub attempt: AttemptId,
     /// An [epoch](Self::epoch) above a [count](Self::count).
@@ -67,6 +69,25 @@ impl ContainerId {
 
     pub fn app(self) -> AppId {
         self.attempt.app
+    }
+}
+
+/// Ids are hashed several times for each container, and one word takes half as long as two.
+impl Hash for AppId {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.cluster_ms.rotate_left(u32::BITS) ^ u64::from(self.number)).hash(hasher);
+    }
+}
+
+impl Hash for ContainerId {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.app(), self.number).hash(hasher);
+    }
+}
+
+impl Numbered for ContainerId {
+    fn number(&mut self) -> &mut u64 {
+        &mut self.number
     }
 }
 

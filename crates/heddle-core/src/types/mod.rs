@@ -2,9 +2,9 @@
 
 pub(crate) mod fraction;
 pub(crate) mod ids;
+pub(crate) mod number_set;
 pub(crate) mod partition;
 pub(crate) mod refusal;
 pub(crate) mod resources;
-pub(crate) mod shared_deque;
 pub(crate) mod table;
 pub mod units;

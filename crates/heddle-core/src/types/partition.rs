@@ -1,6 +1,8 @@
 //! Partition names and the expressions that ask for them.
 
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -9,8 +11,34 @@ use serde::{Deserialize, Serialize};
 use crate::{Name, Refusal, bounds};
 
 /// A label's name, or the default partition, whose name is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 pub struct Partition(Name);
+
+// Each container has its partition compared a dozen times. Labels are short, so the call of `memcmp`
+// in the derived forms would cost more than the comparison.
+impl PartialEq for Partition {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len() && self.cmp(other).is_eq()
+    }
+}
+
+impl Ord for Partition {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.bytes().cmp(other.0.bytes())
+    }
+}
+
+impl PartialOrd for Partition {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for Partition {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.as_str().hash(hasher);
+    }
+}
 
 impl Partition {
     pub const DEFAULT: Self = Self(Name::new_static(""));

@@ -71,10 +71,6 @@ impl<K: Clone + Ord + Hash, V> Table<K, V> {
         self.0.insert(key, value);
     }
 
-    pub(crate) fn retain(&mut self, is_kept: impl Fn(&K) -> bool) {
-        self.0.retain(|key, _| is_kept(key));
-    }
-
     pub(crate) fn remove(&mut self, key: &K) -> Option<V> {
         let removed = self.0.remove(key);
         // Or a finished application would keep the room of its busiest moment.

@@ -18,8 +18,10 @@ use heddle_rm::views::AppView;
 use heddle_rm::{Actor, Error, Freshness};
 use heddle_yarn_proto as pb;
 use parking_lot::Mutex;
+use prost::Message;
 
 pub(crate) use self::node_tokens::NodeTokens;
+use self::replies::Encoded;
 use crate::decode;
 use crate::door::{Answer, Door};
 use crate::exception::{self, Class};
@@ -66,7 +68,7 @@ impl Door {
         &self,
         (token, node_tokens): Caller<'_>,
         request: pb::AllocateRequestProto,
-    ) -> Answer<pb::AllocateResponseProto> {
+    ) -> Answer<Encoded> {
         let (actor, attempt) = (token.actor(), token.attempt);
         let mut blacklisted =
             request.blacklist_request.iter().flat_map(|it| &it.blacklist_additions);
@@ -81,7 +83,8 @@ impl Door {
             // An AM's heartbeat thread may well outlive its call to finish.
             Err(error) if is_fenced(&error) && self.is_in(attempt, AppState::Finished).await? => {
                 let response_id = request.response_id;
-                return Ok(pb::AllocateResponseProto { response_id, ..Default::default() });
+                let empty = pb::AllocateResponseProto { response_id, ..Default::default() };
+                return Ok(Encoded(empty.encode_to_vec()));
             }
             Err(error) => return Err(self.out_of_turn(attempt, error).await),
         };
@@ -98,10 +101,8 @@ impl Door {
         let updated = updated.map_err(exception::from_error)?;
         let master = self.service.master_allocated(&actor, attempt, &reply).await;
         let master = master.map_err(exception::about_asks)?;
-        Ok(pb::AllocateResponseProto {
-            collector_info: self.collector_info(&actor, attempt).await?,
-            ..replies::allocated(&master, token, &reply, &updated, &mut node_tokens.lock())
-        })
+        let collector = self.collector_info(&actor, attempt).await?;
+        Ok(replies::allocated(&master, token, &reply, &updated, &mut node_tokens.lock(), collector))
     }
 
     pub(crate) async fn finish_master(

@@ -11,8 +11,25 @@ use prost::Message;
 use super::asks::ANYWHERE;
 use super::constraints;
 use super::{NodeTokens, updates};
+use crate::containers::{ContainerWriter, container, put_bytes, put_message};
 use crate::encode;
-use crate::tokens::{self, MasterToken};
+use crate::tokens::MasterToken;
+
+/// The numbers of an allocate reply's two long lists.
+const ALLOCATED_CONTAINERS: u8 = 3;
+const COMPLETED_CONTAINER_STATUSES: u8 = 4;
+/// About what an item of each takes.
+const CONTAINER_BYTES: usize = 288;
+const STATUS_BYTES: usize = 40;
+
+/// A reply that has been encoded already.
+pub(crate) struct Encoded(pub(super) Vec<u8>);
+
+impl Encoded {
+    pub(crate) fn encode_to_vec(self) -> Vec<u8> {
+        self.0
+    }
+}
 
 pub(super) fn registered(
     master: &MasterView,
@@ -52,16 +69,15 @@ pub(super) fn allocated(
     reply: &AllocateReply,
     updated: &[Option<NodeView>],
     node_tokens: &mut NodeTokens,
-) -> pb::AllocateResponseProto {
+    collector_info: Option<pb::CollectorInfoProto>,
+) -> Encoded {
     let node_updates = reply.node_updates.iter().zip(updated);
     let fresh = |grant| container(master, grant, 0, pb::ContainerTypeProto::Task);
-    pb::AllocateResponseProto {
+    let rest = pb::AllocateResponseProto {
         response_id: encode::int(reply.response_id),
-        allocated_containers: reply.granted.iter().map(fresh).collect(),
         containers_from_previous_attempts: reply.kept.iter().map(fresh).collect(),
         updated_containers: reply.updated.iter().map(|it| updates::updated(master, it)).collect(),
         update_errors: reply.update_errors.iter().map(|it| updates::error(master, it)).collect(),
-        completed_container_statuses: reply.exited.iter().cloned().map(encode::exit).collect(),
         limit: encode::resources(&master.resource_types, reply.outlook.headroom),
         updated_nodes: node_updates
             .map(|(update, node)| updated_node(update, node.as_ref(), master.now_ms))
@@ -74,29 +90,19 @@ pub(super) fn allocated(
             .map(|it| constraints::rejected(&master.resource_types, it))
             .collect(),
         application_priority: encode::priority(master.priority),
+        collector_info,
         ..Default::default()
+    };
+    let mut encoded = rest.encode_to_vec();
+    encoded.reserve(reply.granted.len() * CONTAINER_BYTES + reply.exited.len() * STATUS_BYTES);
+    let mut writer = ContainerWriter::new(master, 0, pb::ContainerTypeProto::Task);
+    for grant in &reply.granted {
+        put_bytes(&mut encoded, ALLOCATED_CONTAINERS, writer.encode(grant));
     }
-}
-
-pub(super) fn container(
-    master: &MasterView,
-    grant: &Grant,
-    version: i32,
-    kind: pb::ContainerTypeProto,
-) -> pb::ContainerProto {
-    let node = master.address_of(grant);
-    pb::ContainerProto {
-        id: Some(encode::container(grant.id)),
-        node_id: Some(encode::node_id(node)),
-        node_http_address: Some(node.http_address()),
-        resource: encode::resources(&master.resource_types, grant.size),
-        priority: encode::priority(grant.key.priority),
-        container_token: Some(tokens::container_token(master, grant, version, kind)),
-        version: (version > 0).then_some(version),
-        allocation_request_id: Some(grant.key.request_id),
-        allocation_tags: master.tags_of(grant).map(ToString::to_string).collect(),
-        ..Default::default()
+    for exit in &reply.exited {
+        put_message(&mut encoded, COMPLETED_CONTAINER_STATUSES, &encode::exit(exit.clone()));
     }
+    Encoded(encoded)
 }
 
 fn updated_node(update: &NodeUpdate, node: Option<&NodeView>, now_ms: u64) -> pb::NodeReportProto {

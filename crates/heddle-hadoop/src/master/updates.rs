@@ -7,7 +7,7 @@ use heddle_yarn_proto as pb;
 use pb::ContainerUpdateTypeProto as Stock;
 use pb::ExecutionTypeProto::{Guaranteed, Opportunistic};
 
-use super::replies;
+use crate::containers::container;
 use crate::{decode, encode};
 
 pub(super) fn read(
@@ -48,7 +48,7 @@ pub(crate) fn updated(master: &MasterView, it: &UpdatedContainer) -> pb::Updated
     let direction = if it.is_increase { Stock::IncreaseResource } else { Stock::DecreaseResource };
     pb::UpdatedContainerProto {
         update_type: direction.into(),
-        container: replies::container(master, &it.grant, it.version, kind),
+        container: container(master, &it.grant, it.version, kind),
     }
 }
 

@@ -18,6 +18,7 @@ use heddle_yarn_proto as pb;
 use parking_lot::Mutex;
 use prost::Message;
 
+use crate::containers::container;
 use crate::door::{Site, proxy_base};
 use crate::tokens::{self, credential};
 
@@ -153,12 +154,8 @@ impl Start {
 
         let start = pb::StartContainerRequestProto {
             container_launch_context: Some(context),
-            container_token: Some(tokens::container_token(
-                master,
-                grant,
-                0,
-                pb::ContainerTypeProto::ApplicationMaster,
-            )),
+            container_token: container(master, grant, 0, pb::ContainerTypeProto::ApplicationMaster)
+                .container_token,
         };
         Ok(Self {
             address: node.address(),

@@ -102,7 +102,7 @@ impl Door {
     pub(crate) async fn heartbeat(
         &self,
         (actor, _): (&Actor, &Call),
-        request: pb::NodeHeartbeatRequestProto,
+        mut request: pb::NodeHeartbeatRequestProto,
     ) -> Answer<pb::NodeHeartbeatResponseProto> {
         let mut beat = news::heartbeat(&request).map_err(exception::from)?;
         let node = beat.node.clone();
@@ -111,6 +111,8 @@ impl Door {
         beat.exited.extend(self.launcher.failures(&node, &beat.running));
         *beat.sizes = self.resized_in(actor, &node, &request).await?;
         self.keep_alive(actor, &request).await?;
+        // Hundreds of heartbeats can wait for one commit, and the status is nearly all of each.
+        request.node_status = None;
         let reported = &request.registering_collectors;
         let app_collectors = self.exchange_collectors(actor, &beat, reported).await?;
 

@@ -35,8 +35,8 @@ const LENGTH_BYTES: u64 = 4;
 const READ_AHEAD_BYTES: usize = 1 << 10;
 
 /// A reply on its way out. The reply holds its call's share of the budget until it is written,
-/// which bounds the queue.
-type Reply = (Vec<u8>, (OwnedSemaphorePermit, Reservation));
+/// which bounds the queue. It is boxed because even an idle connection's queue has room for 32.
+type Reply = Box<(Vec<u8>, (OwnedSemaphorePermit, Reservation))>;
 
 pub(crate) async fn run(
     (reader, socket): (impl AsyncRead + Unpin + Send, impl AsyncWrite + Unpin),
@@ -215,7 +215,7 @@ impl<H: Handler> Calls<H> {
                         let reply = reply::to_call(header, result);
                         activity.count(|it| it.sent_bytes += reply.len() as u64);
                         // Sending fails only if the connection has ended.
-                        let _ = replies.send((reply, (permit, reply_room)));
+                        let _ = replies.send(Box::new((reply, (permit, reply_room))));
                     });
                 }
                 PING_CALL => {}
@@ -256,8 +256,8 @@ async fn write_replies(
     mut outbox: mpsc::UnboundedReceiver<Reply>,
     patience: Duration,
 ) -> Result<(), End> {
-    while let Some((frame, _room)) = outbox.recv().await {
-        timeout(patience, writer.write(&frame)).await??;
+    while let Some(reply) = outbox.recv().await {
+        timeout(patience, writer.write(&reply.0)).await??;
     }
     Ok(())
 }

@@ -251,7 +251,7 @@ impl Recorder {
             let changes = self.state.take_changes();
             let steps = self.planner.plan(&self.state, changes, self.now_ms).steps;
             if !steps.is_empty() {
-                self.write(self.state.against_these_queues(Command::Round(steps)));
+                self.write(self.state.against_these_queues(self.state.round_of(steps)));
             }
         }
     }

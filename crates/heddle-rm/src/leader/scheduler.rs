@@ -77,7 +77,7 @@ impl Scheduler {
             }
         }
         (!plan.steps.is_empty())
-            .then(|| state.against_these_queues(Command::Round(plan.steps)).into())
+            .then(|| state.against_these_queues(state.round_of(plan.steps)).into())
     }
 
     /// Whether it is time to look at the timers. If so, the next look is scheduled.

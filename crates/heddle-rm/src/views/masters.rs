@@ -13,6 +13,7 @@ use heddle_core::{
     AllocateReply, AppId, AttemptId, Calculator, ContainerId, Name, NodeId, Refusal,
     RegisterMasterReply, ResourceTypes, Resources, State,
 };
+use rustc_hash::FxHashMap;
 
 use super::{NodeAddress, NodeView};
 use crate::{Action, Actor, Error, Freshness, Service};
@@ -28,7 +29,7 @@ pub struct MasterView {
     /// The priority and size of each container that the AM is warned it will lose.
     pub victims: Vec<(i32, Resources)>,
     /// The nodes of the grants that the view was made for.
-    addresses: BTreeMap<NodeId, NodeAddress>,
+    addresses: FxHashMap<NodeId, NodeAddress>,
     /// The allocation tags of those grants that have any.
     tags: BTreeMap<ContainerId, Tags>,
 

@@ -23,6 +23,7 @@ mod properties;
 mod reservations;
 mod resizing;
 mod routing;
+mod runs;
 mod scenarios;
 mod situations;
 mod succession;

@@ -1,6 +1,7 @@
 //! Running totals per partition, queue and user. They are derived from the nodes and applications,
 //! never stored, and looked up but never iterated by `apply`.
 
+mod groups;
 mod nodes;
 
 use std::cmp::Reverse;
@@ -11,7 +12,9 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::nodes::{NodeCounts, NodeShape};
+use self::groups::LazyGroups;
+pub(crate) use self::groups::{NodeGroups, NodeShape};
+pub(crate) use self::nodes::NodeCounts;
 use crate::config::Settings;
 use crate::model::{App, Node};
 use crate::queues::{Entitlements, FundedLeaves};
@@ -125,6 +128,7 @@ pub(crate) struct Accounting {
     pub tree: QueueTree,
     partitions: FxHashMap<Partition, PartitionUsage>,
     pub active_nodes: u32,
+    groups: LazyGroups,
     /// The applications of each queue. A parent's counts cover its subtree.
     apps: Vec<AppCounts>,
     /// The users of each leaf. They are kept in order because the user limit sums floats over them.
@@ -143,6 +147,7 @@ impl Accounting {
             tree,
             partitions: FxHashMap::default(),
             active_nodes: 0,
+            groups: LazyGroups::default(),
             apps: vec![AppCounts::default(); queues],
             leaf_users: vec![BTreeMap::new(); queues],
             competing_users: vec![0; queues],
@@ -202,6 +207,7 @@ impl Accounting {
     }
 
     pub(crate) fn account_node(&mut self, node: &Node, sign: Sign) {
+        self.groups.note(node, sign, self.active_nodes);
         sign.count(&mut self.active_nodes, node.is_active());
         let totals = self.open(node.partition());
         sign.shift(&mut totals.total, node.offered());
@@ -214,18 +220,24 @@ impl Accounting {
         node: &mut Node,
         change: impl FnOnce(&mut Node) -> T,
     ) -> T {
-        let counts = self.partitions.get_mut(node.partition()).filter(|_| node.is_active());
-        let Some(PartitionUsage { nodes: counts, .. }) = counts else {
+        if !node.is_active() {
             // An inactive node offers what is used on it, so the partition's total changes too.
             self.account_node(node, Sign::Minus);
             let result = change(node);
             self.account_node(node, Sign::Plus);
             return result;
-        };
-        counts.count_shape(node, Sign::Minus);
+        }
+        self.groups.note(node, Sign::Minus, self.active_nodes);
+        self.account_overhang(node, Sign::Minus);
         let result = change(node);
-        counts.count_shape(node, Sign::Plus);
+        self.account_overhang(node, Sign::Plus);
         result
+    }
+
+    fn account_overhang(&mut self, node: &Node, sign: Sign) {
+        if node.reservation.is_some() {
+            self.open(node.partition()).nodes.count_overhang(node, sign);
+        }
     }
 
     /// Adds or removes everything that an application counts for.
@@ -273,7 +285,10 @@ impl Accounting {
         amount: Resources,
         sign: Sign,
     ) {
-        let used = app.used.entry(partition.clone()).or_default();
+        let used = match app.used.get_mut(partition) {
+            Some(used) => used,
+            None => app.used.entry(partition.clone()).or_default(),
+        };
         sign.shift(used, amount);
         if used.is_zero() {
             app.used.remove(partition);
@@ -311,20 +326,21 @@ impl Accounting {
     }
 
     fn account_usage(&mut self, app: &App, partition: &Partition, change: impl Fn(&mut Usage)) {
-        let totals = self.partitions.entry(partition.clone()).or_default();
+        let totals = match self.partitions.get_mut(partition) {
+            Some(totals) => totals,
+            None => self.partitions.entry(partition.clone()).or_default(),
+        };
         for queue in self.tree.lineage(app.leaf) {
-            let accounting = totals.queues.entry(queue.ix).or_default();
-            if queue.ix == app.leaf {
-                let usage = accounting.users.entry(app.user().clone()).or_default();
-                change(usage);
-                if usage.is_none() {
-                    accounting.users.remove(app.user());
+            edit_usage(&mut totals.queues, &queue.ix, |accounting| {
+                if queue.ix == app.leaf {
+                    edit_usage(&mut accounting.users, app.user(), |usage| {
+                        change(usage);
+                        usage.is_none()
+                    });
                 }
-            }
-            change(&mut accounting.usage);
-            if accounting.usage.is_none() {
-                totals.queues.remove(&queue.ix);
-            }
+                change(&mut accounting.usage);
+                accounting.usage.is_none()
+            });
         }
     }
 
@@ -389,5 +405,21 @@ fn edit<K: Hash + Eq, V: Default + PartialEq>(
     change(entry.get_mut());
     if *entry.get() == V::default() {
         entry.remove();
+    }
+}
+
+/// As [`edit`], for every container: the entry is nearly always there, and `change` says whether
+/// it has left nothing.
+fn edit_usage<K: Hash + Eq + Clone, V: Default>(
+    map: &mut FxHashMap<K, V>,
+    key: &K,
+    change: impl FnOnce(&mut V) -> bool,
+) {
+    let usage = match map.get_mut(key) {
+        Some(usage) => usage,
+        None => map.entry(key.clone()).or_default(),
+    };
+    if change(usage) {
+        map.remove(key);
     }
 }

@@ -1,5 +1,4 @@
-//! The nodes of one partition, counted by size and by free room. A question about all of them then
-//! costs a look at each distinct shape, and not at each node.
+//! The nodes of one partition, counted by state, size and rack.
 
 use std::collections::BTreeSet;
 
@@ -8,27 +7,6 @@ use rustc_hash::FxHashMap;
 use super::{Sign, edit};
 use crate::model::{Departure, Node, NodeKey, NodeState};
 use crate::{Name, Resources};
-
-/// All that decides whether an active node has room for a container.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct NodeShape {
-    pub total: Resources,
-    /// `None` while the node is reserved.
-    pub free: Option<Resources>,
-}
-
-impl NodeShape {
-    pub(crate) fn of(node: &Node) -> Self {
-        Self { total: node.total, free: node.reservation.is_none().then(|| node.free()) }
-    }
-}
-
-/// The active nodes that have one shape.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct NodeGroup {
-    pub nodes: u32,
-    pub by_rack: FxHashMap<Name, u32>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct NodeCounts {
@@ -45,7 +23,8 @@ pub(crate) struct NodeCounts {
     pub overhang: Resources,
     /// How many active nodes there are of each size.
     sizes: FxHashMap<Resources, u32>,
-    groups: FxHashMap<NodeShape, NodeGroup>,
+    /// How many active nodes each rack has.
+    pub racks: FxHashMap<Name, u32>,
 }
 
 impl NodeCounts {
@@ -63,18 +42,14 @@ impl NodeCounts {
         self.sizes.keys().copied().fold(Resources::ZERO, Resources::most)
     }
 
-    /// The groups of active nodes, in an order that differs between replicas.
-    pub(crate) fn groups(&self) -> impl Iterator<Item = (&NodeShape, &NodeGroup)> {
-        self.groups.iter()
-    }
-
     pub(super) fn count(&mut self, node: &Node, sign: Sign) {
         match node.state() {
             NodeState::Running if node.label.held => sign.count(&mut self.held, true),
             NodeState::Running => {
                 sign.count(&mut self.active, true);
                 edit(&mut self.sizes, node.total, |count| sign.count(count, true));
-                self.count_shape(node, sign);
+                edit(&mut self.racks, node.spec.rack.clone(), |count| sign.count(count, true));
+                self.count_overhang(node, sign);
             }
             NodeState::Decommissioning => sign.count(&mut self.draining, true),
             NodeState::Departed(how) => {
@@ -85,14 +60,9 @@ impl NodeCounts {
         }
     }
 
-    /// Adds an active node to the group of its shape, or takes it out.
-    pub(super) fn count_shape(&mut self, node: &Node, sign: Sign) {
+    pub(super) fn count_overhang(&mut self, node: &Node, sign: Sign) {
         if let Some(reservation) = &node.reservation {
             sign.shift(&mut self.overhang, reservation.held() - node.free());
         }
-        edit(&mut self.groups, NodeShape::of(node), |group| {
-            sign.count(&mut group.nodes, true);
-            edit(&mut group.by_rack, node.spec.rack.clone(), |count| sign.count(count, true));
-        });
     }
 }

@@ -78,7 +78,7 @@ impl State {
             phase: Phase::Running,
         };
         app.containers.insert(id, container);
-        app.visit(node);
+        app.visited.add(node);
         self.accounting.account_used(app, host.partition(), size, Sign::Plus);
         self.accounting.change_room(host, |host| host.used += size);
         host.containers.add(id);

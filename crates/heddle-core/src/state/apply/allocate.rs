@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::{replace, take};
+use std::sync::Arc;
 
 use super::asks::check_bounds;
 use crate::command::Allocation;
@@ -23,7 +24,7 @@ impl State {
         if !app.attempt.record.registered {
             app.attempt.record.registered = true;
             app.attempt.tracking_url = tracking_url;
-            app.attempt.mailbox.last.node_updates = so_far..so_far;
+            app.attempt.mailbox.last_mut().node_updates = so_far..so_far;
             self.mark_master_running(attempt.app);
             self.note_registration(attempt.app);
             self.publish_registration(attempt.app);
@@ -97,8 +98,7 @@ impl State {
             false => most.grants_per_delivery,
         };
         let fresh = app.attempt.mailbox.granted.iter().take(most_grants);
-        let mut granted = Vec::with_capacity(fresh.len());
-        granted.extend(fresh.filter_map(|id| self.grant(*id, app.containers.get(id)?)));
+        let granted = fresh.filter_map(|id| self.grant(id, app.containers.get(&id)?)).collect();
 
         let kept = app.attempt.mailbox.kept.iter();
         let kept = Since(kept.filter_map(|id| self.grant(*id, app.containers.get(id)?)).collect());
@@ -109,7 +109,7 @@ impl State {
         let mailbox = &mut app.attempt.mailbox;
         let later_exits =
             mailbox.exited.split_off(mailbox.exited.len().min(most.exits_per_delivery));
-        mailbox.last = Delivery {
+        mailbox.last = Arc::new(Delivery {
             granted,
             exited: replace(&mut mailbox.exited, later_exits),
             moved: take(&mut mailbox.moved),
@@ -119,9 +119,8 @@ impl State {
             kept,
             updated,
             update_errors: take(&mut mailbox.update_errors),
-        };
-        let first_left = mailbox.granted.iter().nth(most_grants).copied();
-        mailbox.granted = first_left.map(|id| mailbox.granted.split_off(&id)).unwrap_or_default();
+        });
+        mailbox.granted.remove_first(most_grants);
         mailbox.kept.clear();
         mailbox.warnings_changed = false;
         mailbox.response_id = Mailbox::id_after(mailbox.response_id);
@@ -136,7 +135,7 @@ impl State {
     fn make_changes(&mut self, id: AppId, call: Allocation<Ask>) {
         let Some(app) = self.stored.apps.get_mut(&id) else { return };
         let attempt = &mut app.attempt;
-        attempt.mailbox.last.had_changes = call.has_changes();
+        attempt.mailbox.last_mut().had_changes = call.has_changes();
         attempt.progress_percent = call.progress_percent;
         if !call.blacklist_add.is_empty() || !call.blacklist_remove.is_empty() {
             attempt.blacklist.extend(call.blacklist_add);

@@ -163,7 +163,7 @@ impl State {
         let ended = std::mem::replace(&mut app.attempt, next);
         if app.spec.keep_containers {
             // The last delivery may never have arrived.
-            app.attempt.mailbox.exited = [ended.mailbox.last.exited, ended.mailbox.exited].concat();
+            app.attempt.mailbox.exited = ended.mailbox.uncollected_exits().cloned().collect();
         }
         app.earlier_attempts.push(ended.record);
         let kept = self.stored.policy.bounds.attempts_kept;
@@ -205,9 +205,9 @@ impl State {
         app.attempt.mailbox = Mailbox::default();
         app.attempt.blacklist.clear();
         if self.settings().log_aggregation_ms.is_some() {
-            app.logs.awaited = app.visited.keys().copied().collect();
+            app.logs.awaited = app.visited.nodes().collect();
         }
-        self.order_cleanup(id, std::mem::take(&mut app.visited).keys().copied());
+        self.order_cleanup(id, std::mem::take(&mut app.visited).nodes());
         app.leaf = QueueIx::default();
         if let Some(master) = &mut Arc::make_mut(&mut app.spec).master {
             master.launch = Bytes::new();
@@ -305,7 +305,7 @@ pub(super) fn new_app(
         failed_containers: Since::default(),
         revisions: Since::default(),
         labels: Vec::new(),
-        visited: Arc::default(),
+        visited: Default::default(),
         spent: Resources::ZERO,
         preempted: Preempted::default(),
         has_gang: Since::default(),

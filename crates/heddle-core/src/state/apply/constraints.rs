@@ -60,7 +60,7 @@ impl State {
         }
         if let Some(app) = self.stored.apps.get_mut(&id) {
             *app.attempt.calls_left = calls_left;
-            *app.attempt.mailbox.last.rejected = rejected;
+            *app.attempt.mailbox.last_mut().rejected = rejected;
         }
     }
 

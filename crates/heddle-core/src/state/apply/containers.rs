@@ -1,72 +1,105 @@
 //! A container's life: granted, started, ended.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::asks::count_outstanding;
 use crate::command::Placement;
 use crate::config::AppOrder;
 use crate::model::{
-    Container, Exit, FailedContainer, Locality, NodeKey, Phase, Terms, exit_status,
+    Ask, AskKey, Attempt, Container, Exit, FailedContainer, Locality, Node, NodeKey, Phase, Terms,
+    exit_status,
 };
 use crate::state::accounting::Sign;
 use crate::timeline::{ContainerEnd, ContainerFacts};
-use crate::{AppId, ContainerId, State, Stored};
+use crate::{AppId, AttemptId, ContainerId, State, Stored};
 
 impl State {
     /// Grants a container. The placement has been checked.
     pub(super) fn place(&mut self, placement: &Placement, locality: Locality) {
-        let Placement { attempt, key, size, .. } = *placement;
-        let Some(app) = self.stored.apps.get_mut(&attempt.app) else { return };
-        let Some(node) = self.stored.nodes.get_mut(&placement.node) else { return };
-        let Some(ask) = app.attempt.asks.get_mut(&key) else { return };
-        if let Some(&increase) = ask.increase() {
-            return self.grant_increase(increase, size);
+        let Placement { attempt, key, size, node, .. } = *placement;
+        let ask = self.live_app(attempt.app).and_then(|app| app.attempt.asks.get(&key));
+        match ask.and_then(Ask::increase) {
+            Some(&increase) => self.grant_increase(increase, size),
+            None => self.place_on(attempt, key, vec![(node, locality)], |_| true),
         }
-        ask.take(node, locality);
-        let (label, still_wanted, tags) = (ask.label.clone(), ask.count, ask.tags().cloned());
-        self.accounting.account_grant(app, label.first(), node.partition(), size);
-        count_outstanding(app, 1, Sign::Minus, &mut self.accounting, &mut self.changes);
+    }
 
-        app.attempt.containers_issued += 1;
-        let id = ContainerId::new(
-            attempt,
-            self.stored.yarn.succession.epoch,
-            app.attempt.containers_issued,
+    /// Grants an ask a container on each of these nodes that `has_room` when its turn comes. All
+    /// else has been checked, and the nodes are of one partition.
+    pub(super) fn place_on(
+        &mut self,
+        attempt: AttemptId,
+        key: AskKey,
+        mut chosen: Vec<(NodeKey, Locality)>,
+        has_room: impl Fn(&Node) -> bool,
+    ) {
+        let Stored { apps, nodes, yarn, now_ms, totals, .. } = &mut self.stored;
+        let Some(app) = apps.get_mut(&attempt.app).map(Box::as_mut) else { return };
+        let Some(ask) = app.attempt.asks.get(&key) else { return };
+        let (size, label, tags) = (ask.size, ask.label.clone(), ask.tags().cloned());
+        let master = app.spec.master.as_ref().filter(|_| app.awaits_master());
+        let phase = master.map_or(Phase::Granted, |it| Phase::Starting(it.launch.clone().into()));
+        let is_master = master.is_some();
+        let label_index = app.label_index(&label).filter(|_| !is_master);
+        let terms = app.containers.share(Terms { size, key, label: label_index });
+
+        let Attempt { asks, containers_issued, mailbox, .. } = &mut app.attempt;
+        let Some(ask) = asks.get_mut(&key) else { return };
+        let id_of = |count| ContainerId::new(attempt, yarn.succession.epoch, count);
+        let first_count = *containers_issued + 1;
+        chosen.retain(|&(node, locality)| {
+            let node = nodes.get_mut(&node).filter(|node| ask.count > 0 && has_room(node));
+            let Some(node) = node else { return false };
+            ask.take(node, locality);
+            *containers_issued += 1;
+            let (id, terms, phase) = (id_of(*containers_issued), terms.clone(), phase.clone());
+            let container =
+                Container { node: node.key, terms, locality, granted_ms: *now_ms, phase };
+            app.containers.insert(id, container);
+            if !is_master {
+                mailbox.granted.insert(id);
+            }
+            self.accounting.change_room(node, |node| node.used += size);
+            node.containers.add(id);
+            self.changes.nodes.insert(node.key);
+            true
+        });
+        let Some(node) = chosen.first().and_then(|(node, _)| nodes.get(node)) else { return };
+        let (first, count, still_wanted) = (id_of(first_count), chosen.len() as u32, ask.count);
+        totals.granted += u64::from(count);
+        self.accounting.account_grant(
+            app,
+            label.first(),
+            node.partition(),
+            size.times(count.into()),
         );
-        let (mut phase, mut terms) = (Phase::Granted, Terms { size, key, label: None });
-        if let Some(master) = app.spec.master.as_ref().filter(|_| app.awaits_master()) {
-            phase = Phase::Starting(master.launch.clone().into());
+        count_outstanding(app, count, Sign::Minus, &mut self.accounting, &mut self.changes);
+
+        if is_master {
             self.accounting.account_activation(app, Sign::Minus);
             app.attempt.am_partition = node.partition().clone();
             self.accounting.account_activation(app, Sign::Plus);
-            app.attempt.record.master = Some((id, node.id().clone()));
+            app.attempt.record.master = Some((first, node.id().clone()));
             app.attempt.asks.remove(&key);
             self.changes.orders.insert(node.key);
         } else {
-            terms.label = app.label_index(&label);
-            app.attempt.mailbox.granted.insert(id);
             self.changes.news.insert(app.id);
         }
-        let is_master = terms.label.is_none();
-        let (terms, granted_ms) = (app.containers.share(terms), self.stored.now_ms);
-        app.containers.insert(id, Container { node: node.key, terms, locality, granted_ms, phase });
-        self.accounting.change_room(node, |node| node.used += size);
-        node.containers.add(id);
-        self.changes.nodes.insert(node.key);
-        self.stored.totals.granted += 1;
+        let node = node.key;
         if !app.reserved.is_empty() {
             self.trim_reservations(attempt.app, key, still_wanted);
         }
-        if let Some(tags) = tags {
-            self.tag(id, placement.node, tags);
-        }
-        self.count_container(attempt.app, placement.node, |it| it.count_grant(locality));
+        self.count_container(attempt.app, node, |it| {
+            chosen.iter().for_each(|(_, locality)| it.count_grant(*locality));
+        });
         if is_master {
             self.note_allocation(attempt.app);
         }
-        self.publish_grant(id);
+        for (number, (node, _)) in (first.number..).zip(chosen) {
+            let id = ContainerId { attempt, number };
+            tags.iter().for_each(|tags| self.tag(id, node, tags.clone()));
+            self.publish_grant(id);
+        }
     }
 
     /// Orders a granted container started. A repeat, or one for an ended container, does nothing.
@@ -108,10 +141,10 @@ impl State {
     pub(super) fn note_visit(&mut self, app: AppId, node: NodeKey) -> bool {
         let Stored { level, apps, nodes, .. } = &mut self.stored;
         let Some(app) = apps.get_mut(&app) else { return false };
-        app.visit(node);
+        app.visited.add(node);
         // A long job on spot nodes would otherwise list every node that has ever come and gone.
         if *level >= 3 && app.visited.len() > 2 * nodes.len() {
-            Arc::make_mut(&mut app.visited).retain(|node| nodes.contains_key(node));
+            app.visited.retain(|node| nodes.contains_key(node));
         }
         true
     }

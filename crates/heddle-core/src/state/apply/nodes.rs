@@ -64,12 +64,17 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn record_report(&mut self, report: NodeReport) {
+    pub(super) fn record_report(&mut self, mut report: NodeReport) {
         let key = report.node;
         if self.node(key).is_none_or(|node| node.departure.is_some()) {
             return;
         }
         self.begin_turn(key);
+        // Finding a container misses the cache several times. In a pass that does nothing else the
+        // processor waits for many at once, and the changes below then find them in the cache.
+        let is_here = |id| self.container(id).is_some_and(|container| container.node == key);
+        report.started.retain(|id| is_here(*id));
+        report.exited.retain(|exit| is_here(exit.container));
         for id in report.started {
             self.mark_running(id, key, None);
         }

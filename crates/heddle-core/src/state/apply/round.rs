@@ -1,12 +1,12 @@
 //! The leader's own decisions. Other entries can commit between deciding and recording, so each is
 //! checked again, and skipped if it no longer holds.
 
-use crate::command::{Overdue, Placement, Step};
+use crate::command::{Overdue, Placement, Run, Step};
 use crate::constraints::TagCounts;
 use crate::filter::NodeFilter;
-use crate::model::{Departure, Exit, Locality, Node, Phase, exit_status};
+use crate::model::{AskKey, Departure, Exit, Locality, Node, Phase, exit_status};
 use crate::state::accounting::Sign;
-use crate::{AttemptId, ContainerId, QueueTree, State};
+use crate::{AppId, AttemptId, ContainerId, Partition, QueueTree, Resources, State};
 
 impl State {
     pub(super) fn take_step(&mut self, step: Step) {
@@ -44,7 +44,28 @@ impl State {
                 self.keep_out_masters(attempt, keeps_out)
             }
             Step::TearDown(_) => self.continue_teardowns(),
+            Step::PlaceRun(run, _) => self.take_run(run),
         }
+    }
+
+    fn take_run(&mut self, Run { attempt, key, size, partition, nodes }: Run) {
+        let filter = self.recheck_ask(attempt, key, size, &partition, false);
+        let Some(filter) = filter.filter(|_| self.has_plain_ask(attempt.app, key)) else { return };
+        let suited = |key| {
+            let node = self.node(key).filter(|node| node.reservation.is_none())?;
+            Some((key, filter.check(node).ok()?))
+        };
+        let chosen = nodes.into_iter().filter_map(suited).collect();
+        let calculator = self.settings().calculator;
+        self.place_on(attempt, key, chosen, |node| calculator.fits(size, node.free()));
+    }
+
+    /// Whether the ask is for tasks, and no grant changes which nodes suit the next one.
+    pub(crate) fn has_plain_ask(&self, app: AppId, key: AskKey) -> bool {
+        let app = self.live_app(app).filter(|app| !app.awaits_master());
+        app.and_then(|app| app.attempt.asks.get(&key)).is_some_and(|ask| {
+            ask.places.is_empty() && ask.constraints.is_none() && ask.increase().is_none()
+        })
     }
 
     /// The node and its closeness to the ask, if both are still as the planner saw them. Only a
@@ -54,21 +75,32 @@ impl State {
         placement: &Placement,
         group: Option<&TagCounts>,
     ) -> Option<(&Node, Locality)> {
-        let app = self.live_app(placement.attempt.app)?;
-        let ask = app.attempt.asks.get(&placement.key)?;
-        let node = self.node(placement.node)?;
-        let partition = &placement.partition;
+        let Placement { attempt, key, size, node, ref partition } = *placement;
+        let filter = self.recheck_ask(attempt, key, size, partition, group.is_some())?;
+        let node = self.node(node)?;
+        Some((node, group.map_or(filter, |earlier| filter.after(earlier)).check(node).ok()?))
+    }
+
+    /// The ask's filter, if the ask still wants a container of this size in the partition.
+    fn recheck_ask<'a>(
+        &'a self,
+        attempt: AttemptId,
+        key: AskKey,
+        size: Resources,
+        partition: &'a Partition,
+        may_be_gang: bool,
+    ) -> Option<NodeFilter<'a>> {
+        let app = self.live_app(attempt.app)?;
+        let ask = app.attempt.asks.get(&key)?;
         let may_enter = ask.label.names(partition)
             || (ask.label.is_unlabelled() && self.labels().lends(partition));
-        let holds = app.attempt.id() == placement.attempt
+        let holds = app.attempt.id() == attempt
             && app.is_asking()
             && ask.count > 0
-            && ask.size == placement.size
-            && (group.is_some() || app.gang_of(ask).is_none())
+            && ask.size == size
+            && (may_be_gang || app.gang_of(ask).is_none())
             && may_enter;
-        let filter = NodeFilter::as_asked(self, app, ask, partition);
-        let locality = group.map_or(filter, |earlier| filter.after(earlier)).check(node).ok()?;
-        holds.then_some((node, locality))
+        holds.then(|| NodeFilter::as_asked(self, app, ask, partition))
     }
 
     fn activate(&mut self, attempt: AttemptId) {

@@ -35,6 +35,8 @@ pub(super) struct Seen {
     pub increased: usize,
     pub groups: Groups,
     pub constrained: usize,
+    /// The steps that runs have saved.
+    pub gathered: usize,
 }
 
 #[derive(Default)]
@@ -54,11 +56,25 @@ impl Inspector {
                     let proposals = vec![Command::Round(vec![step.clone()]).into()];
                     state.apply(entry.term, Entry { proposals, ..entry });
                 }
+                seen.gathered += self.runs_have_the_same_effect(steps, &entry)?;
             }
             self.now_ms = entry.now_ms;
             self.state.apply(entry.term, entry);
         }
         Ok(())
+    }
+
+    /// A replica's leader gathers a round's placements into runs. Returns how many steps that saves.
+    fn runs_have_the_same_effect(&self, steps: &[Step], entry: &Entry) -> Result<usize, String> {
+        let Command::Round(gathered) = self.state.round_of(steps.to_vec()) else { unreachable!() };
+        let saved = steps.len() - gathered.len();
+        let [one_by_one, in_runs] = [steps.to_vec(), gathered].map(|steps| {
+            let (mut state, proposals) = (self.state.clone(), vec![Command::Round(steps).into()]);
+            state.apply(entry.term, Entry { proposals, ..*entry });
+            state
+        });
+        require!(in_runs.stored() == one_by_one.stored(), "{steps:?} have another effect in runs");
+        in_runs.broken_invariants().pop().map_or(Ok(saved), Err)
     }
 
     /// Compares states. The leader's may have been through snapshots, which the inspector's never is.
@@ -167,6 +183,7 @@ fn judge(state: &State, step: &Step, seen: &mut Seen) -> Verdict {
         }
         Step::Activate(_) | Step::Unreserve { .. } | Step::TearDown(_) => {}
         Step::KeepOutMasters(..) => {}
+        Step::PlaceRun(..) => unreachable!("the planner places one container at a time"),
         Step::Group(group, _) => {
             let (mut after, proposals) =
                 (state.clone(), vec![Command::Round(vec![step.clone()]).into()]);

@@ -100,6 +100,6 @@ fn play_all(seeds: &[u64], budget: fn(u64) -> Option<u64>) {
     let Seen { placed, borrowed, fallen_back, reserved, preempted, .. } = seen;
     let runs = seeds.len();
     assert!(seen.increased > runs, "{seen:?}");
-    assert!(placed > 30 * runs, "{seen:?}");
+    assert!(placed > 30 * runs && seen.gathered > 3 * runs, "{seen:?}");
     assert!([borrowed, fallen_back, reserved, preempted].iter().all(|n| n * 4 > runs), "{seen:?}");
 }

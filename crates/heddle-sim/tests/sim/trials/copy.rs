@@ -90,7 +90,7 @@ fn the_largest_cluster_can_be_copied_and_advised() {
         println!("{what}: {:.0?}", began.elapsed());
         result
     }
-    let _snapshot = timed("a snapshot's copy", || state.stored().clone());
+    let _snapshot = timed("a snapshot's copy", || state.copy_for_snapshot());
     let copy = timed("a trial's copy", || state.copy_for_trial()).unwrap();
     let copy = timed("restoring it", || copy.into_state());
     let advice = timed("advice", || advise(&copy, &Ration::default())).unwrap();
