@@ -22,7 +22,7 @@ use crate::workload::Pace;
 
 /// The binary's, since the core is timed in this process.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Trial {

@@ -18,9 +18,10 @@ use crate::context::{Context, Usage};
 use crate::logging::Log;
 use crate::output::ClosedPipe;
 
-/// With the C library's allocator, a busy replica spends a fifth of its time allocating.
+/// A busy replica is slower and larger with the C library's allocator, and with mimalloc. jemalloc's
+/// background threads must stay off, since the launcher needs to be a single thread.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const AFTER_HELP: &str = "\
 Start with `heddle demo`, or `heddle dev --dir DIR` for a local cluster that stays up.

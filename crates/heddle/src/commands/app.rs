@@ -54,7 +54,7 @@ pub(crate) enum Command {
     /// Print what an application's containers wrote
     ///
     /// For a job of `heddle run` this is every try of every task; for any other application, its AMs
-    /// and live containers. With --json, each line of output becomes one line of JSON.
+    /// and its live and failed containers. With --json, each line of output becomes one line of JSON.
     Logs(logs::Args),
 }
 
