@@ -78,10 +78,12 @@ class Survey:
             ]
             wanted = [it for name, it in beans.items() if "=CORE" in name]
             held_by_users = [it for name, it in every.items() if re.search("=,.*,user=", name)]
+            wanted_by_users = [it for name, it in every.items() if re.search("=CORE.*,user=", name)]
             return (
                 sum(it["AllocatedContainers"] for it in held) == 5
                 and sum(it["AllocatedContainers"] for it in held_by_users) == 2
                 and sum(it["PendingContainers"] for it in wanted) == 3
+                and sum(it["PendingContainers"] for it in wanted_by_users) == 2
                 and sum(it.get("AppsSubmitted", 0) for it in held) == 4
                 and sum(it.get("AppsSubmitted", 0) for it in of_users) == 4
             )
