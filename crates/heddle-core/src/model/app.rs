@@ -201,7 +201,7 @@ impl App {
     /// last delivery.
     pub(crate) fn unseen_grants(&self, with_last: bool) -> BTreeMap<AskKey, Vec<ContainerId>> {
         let mailbox = &self.attempt.mailbox;
-        let last = mailbox.last.granted.iter().filter(|_| with_last).map(|grant| grant.id);
+        let last = mailbox.last.granted.ids().filter(|_| with_last);
         let mut unseen = BTreeMap::<_, Vec<_>>::new();
         for id in last.chain(mailbox.granted.iter()) {
             if let Some(container) = self.containers.get(&id) {

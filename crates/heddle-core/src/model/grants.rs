@@ -37,7 +37,13 @@ impl Grants {
         grants
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Grant> {
+    pub(crate) fn ids(&self) -> impl Iterator<Item = ContainerId> {
+        self.0.iter().flat_map(|&LikeGrants { attempt, ref containers, .. }| {
+            containers.iter().map(move |&(number, _)| ContainerId { attempt, number })
+        })
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Grant> {
         self.0.iter().flat_map(|LikeGrants { attempt, partition, size, key, containers }| {
             containers.iter().map(|(number, node)| Grant {
                 id: ContainerId { attempt: *attempt, number: *number },
@@ -115,6 +121,7 @@ mod tests {
         }));
         let grants = Grants::from_iter(list.clone());
         assert_eq!(grants.to_vec(), list);
+        assert!(grants.ids().eq(list.iter().map(|grant| grant.id)));
 
         let [whole, abridged] = [2, 3].map(|level| encode(level, &grants).unwrap());
         assert_eq!(whole, encode(2, &list).unwrap());
