@@ -13,16 +13,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
+// The core is timed in this process, so it has the binary's allocator.
+use heddle_alloc as _;
 
 use crate::report::Report;
 use crate::shape::Shape;
 use crate::systems::{Hadoop, Realm, Release, Scheduling};
 use crate::trials::Finalists;
 use crate::workload::Pace;
-
-/// The binary's, since the core is timed in this process.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Trial {

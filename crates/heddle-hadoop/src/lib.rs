@@ -17,6 +17,7 @@ mod ha;
 mod leading;
 mod master;
 mod meters;
+mod own_threads;
 mod ports;
 mod renewal;
 pub mod succession;
@@ -27,6 +28,7 @@ mod units;
 mod users;
 mod web_client;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +39,7 @@ use tokio::sync::watch;
 use crate::door::Door;
 pub use crate::door::Site;
 pub use crate::meters::Meter;
+use crate::own_threads::serve_apart;
 use crate::ports::Port;
 pub use crate::web_client::WebClient;
 
@@ -63,7 +66,7 @@ pub struct Listeners {
 }
 
 /// Serves Hadoop's ports, publishes to its timeline service and renews tokens, until the future is dropped.
-pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners) {
+pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners) -> io::Result<()> {
     let door = Arc::new(Door::new(service.clone(), site));
     // A stock client stays with a replica until its connection breaks.
     let (readiness, ready) = watch::channel(false);
@@ -81,14 +84,22 @@ pub async fn serve(service: Arc<Service>, site: Arc<Site>, listeners: Listeners)
             service.refresh_automatically().await;
         }
     };
-    tokio::join!(
-        hang_up_without_quorum,
-        follow_files,
-        timeline::publish(&door),
-        renewal::keep_tokens(&door),
-        serve(listeners.client, Port::Client),
-        serve(listeners.scheduler, Port::Scheduler),
-        serve(listeners.tracker, Port::Tracker),
-        serve(listeners.admin, Port::Admin),
-    );
+    let others = async {
+        tokio::join!(
+            hang_up_without_quorum,
+            follow_files,
+            timeline::publish(&door),
+            renewal::keep_tokens(&door),
+            serve(listeners.client, Port::Client),
+            serve(listeners.scheduler, Port::Scheduler),
+            serve(listeners.admin, Port::Admin),
+        )
+    };
+    // Thousands of NodeManagers can call at once, after a failover or a restart of the site.
+    let (tracker, ready) = (Port::Tracker.of(&door), ready.clone());
+    let trackers = |listener| heddle_ipc::serve(listener, tracker, ready);
+    tokio::select! {
+        _ = others => Ok(()),
+        ended = serve_apart("tracker", listeners.tracker, trackers) => ended,
+    }
 }

@@ -12,16 +12,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
+use heddle_alloc as _;
 
 use crate::commands::Command;
 use crate::context::{Context, Usage};
 use crate::logging::Log;
 use crate::output::ClosedPipe;
-
-/// A busy replica is slower and larger with the C library's allocator, and with mimalloc. jemalloc's
-/// background threads must stay off, since the launcher needs to be a single thread.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const AFTER_HELP: &str = "\
 Start with `heddle demo`, or `heddle dev --dir DIR` for a local cluster that stays up.

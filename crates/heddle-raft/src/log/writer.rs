@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use openraft::storage::IOFlushed;
+use rayon_core::ThreadPoolBuilder;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 
@@ -51,7 +52,12 @@ impl Writer {
 
     pub(crate) fn start_thread(self) -> io::Result<JoinHandle<()>> {
         let thread = std::thread::Builder::new().name("raft-log".into());
-        thread.spawn(|| futures::executor::block_on(self.run(|| std::future::ready(()))))
+        thread.spawn(|| {
+            // sled hands every flush to rayon's threads, which spin before they sleep. A flush is
+            // nearly always of one leaf, so this thread is made a pool of its own.
+            let _pool = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build();
+            futures::executor::block_on(self.run(|| std::future::ready(())))
+        })
     }
 
     /// Runs until every sender is gone or the disk fails. A failed flush is never retried, since

@@ -174,7 +174,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<ExitCode> {
         cause = revoked => Err(anyhow!("replica {} stopped: {cause}", replica.id)),
         ended = api => Err(anyhow!("the gRPC server stopped: {:?}", ended?)),
         failed = importing => failed,
-        () = hadoop => Err(anyhow!("the Hadoop RPC server stopped")),
+        ended = hadoop => Err(anyhow!("the Hadoop RPC server stopped: {ended:?}")),
         ended = web => Err(anyhow!("the HTTP server stopped: {ended:?}")),
     };
     service.stop().await;
