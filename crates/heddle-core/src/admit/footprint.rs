@@ -6,7 +6,7 @@
 
 use crate::command::Command;
 use crate::constraints::{Constraint, Registered, Tags};
-use crate::model::{App, AppSpec, Ask, NodeSpec, Phase};
+use crate::model::{App, AppSpec, Ask, NodeSpec};
 use crate::yarn::YarnCommand;
 use crate::{Attributes, Name, State};
 
@@ -65,14 +65,11 @@ impl App {
     /// The bytes that a live application holds by its user's choice. Containers themselves are left
     /// out, since the cluster's capacity bounds them.
     fn footprint(&self) -> usize {
-        let launches = self.containers.values().map(|container| match &container.phase {
-            Phase::Starting(launch) if !container.is_master() => launch.len(),
-            _ => 0,
-        });
         let asks = self.attempt.asks.values().filter(|_| !self.awaits_master()).map(ask_bytes);
         spec_bytes(&self.spec)
             + names_bytes(&self.attempt.blacklist)
-            + asks.chain(launches).sum::<usize>()
+            + asks.sum::<usize>()
+            + self.launch_bytes
             + self.update_bytes()
             + self.tagged.values().map(tags_bytes).sum::<usize>()
             + registered_bytes(&self.attempt.registered_constraints)

@@ -33,7 +33,7 @@ impl State {
             (true, true) => Blocker::OwnNodeFull {
                 node: node.id().clone(),
                 free: node.free(),
-                reserved_for: node.reservation.as_ref().map(|reservation| reservation.app),
+                reserved_for: node.reservation.as_deref().map(|reservation| reservation.app),
             },
         }
     }

@@ -82,6 +82,9 @@ pub struct App {
     /// The sum of the asks' counts.
     #[serde(skip)]
     pub(crate) outstanding: u64,
+    /// The sum of the containers' [`Container::launch_bytes`].
+    #[serde(skip)]
+    pub(crate) launch_bytes: usize,
     /// The room that is reserved for each of its asks.
     #[serde(skip)]
     pub(crate) reserved: BTreeMap<AskKey, Reserved>,

@@ -66,6 +66,11 @@ impl Ask {
         self.size.times(self.count.into())
     }
 
+    /// Whether the ask is for new containers, and no grant changes which nodes suit the next one.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.places.is_empty() && self.constraints.is_none() && self.increase().is_none()
+    }
+
     pub fn constraint(&self) -> Option<&Constraint> {
         self.constraints.as_ref()?.constraint.as_ref()
     }

@@ -33,6 +33,14 @@ impl Container {
         self.terms.key
     }
 
+    /// The bytes of the launch context that a task holds until it starts.
+    pub(crate) fn launch_bytes(&self) -> usize {
+        match &self.phase {
+            Phase::Starting(launch) if !self.is_master() => launch.len(),
+            _ => 0,
+        }
+    }
+
     pub fn is_master(&self) -> bool {
         self.terms.label.is_none()
     }

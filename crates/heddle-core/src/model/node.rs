@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{AskKey, NodeContainers};
 use crate::format::Since;
-use crate::types::number_set::Numbered;
+use crate::types::blocks::Numbered;
 use crate::yarn::{Origins, Profile, Resized};
 use crate::{
     AppId, Attributes, ContainerId, Name, NamedResources, NodeId, NodeLabel, Partition, Resources,
@@ -35,16 +36,17 @@ pub struct NodeSpec {
     pub health_report: String,
 }
 
+/// A snapshot copies every node under the state's lock, so the parts that are large are held apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub key: NodeKey,
-    pub spec: NodeSpec,
+    pub spec: Arc<NodeSpec>,
     /// The node's capacity in the resource types that the cluster has declared.
     pub total: Resources,
     pub label: NodeLabel,
     pub drain: Option<Drain>,
     pub departure: Option<Departure>,
-    pub reservation: Option<Reservation>,
+    pub reservation: Option<Box<Reservation>>,
     /// How a NodeManager that has departed spelt its host, by which AMs still know it.
     pub departed_as: Since<3, Option<Name>>,
     /// Handed on from one registration of a NodeManager to the next.
@@ -106,6 +108,10 @@ pub struct NodeUpdate {
 }
 
 impl Node {
+    pub(crate) fn spec_mut(&mut self) -> &mut NodeSpec {
+        Arc::make_mut(&mut self.spec)
+    }
+
     pub fn id(&self) -> &NodeId {
         &self.spec.id
     }
@@ -135,6 +141,11 @@ impl Node {
             None if self.is_healthy() => NodeState::Running,
             None => NodeState::Unhealthy,
         }
+    }
+
+    /// Whether the node has yet to be decommissioned. It may have left meanwhile.
+    pub(crate) fn is_draining(&self) -> bool {
+        self.drain.is_some() && self.departure != Some(Departure::Decommissioned)
     }
 
     /// Whether the node takes work, and counts in its partition's number of nodes.

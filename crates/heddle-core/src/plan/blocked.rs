@@ -4,6 +4,7 @@
 //! [pass](super::backfill) that ask. This module walks the same order with the same checks, but places
 //! nothing. It agrees with the planner whenever the planner has nothing left to place.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::ask_index::{Position, Rank};
@@ -56,6 +57,9 @@ pub(crate) fn blocking_asks(mut limits: Limits<'_>) -> BTreeMap<QueueIx, Blockin
     let leaves = state.accounting().asking_leaves();
     let mut leaves: Vec<_> =
         leaves.filter(|leaf| state.queues()[*leaf].config.access.allows(&partition)).collect();
+    if !may_lack_room(&limits, &leaves) {
+        return BTreeMap::new();
+    }
     leaves.sort_by_cached_key(|leaf| {
         let lineage = state.queues().lineage(*leaf);
         let ranks =
@@ -87,6 +91,23 @@ pub(crate) fn blocking_asks(mut limits: Limits<'_>) -> BTreeMap<QueueIx, Blockin
         blocking.insert(leaf, BlockingAsk { app: app.id, key, size, withholds, backfill, end });
     }
     blocking
+}
+
+/// Whether any of the leaves may have an ask that it has no room for. Room is withheld only for such
+/// an ask, so without one nothing blocks, and the leaves need not be ranked.
+fn may_lack_room(limits: &Limits<'_>, leaves: &[QueueIx]) -> bool {
+    let (state, mut examined) = (limits.state, 0);
+    leaves.iter().any(|leaf| {
+        let room = LazyCell::new(|| limits.room(*leaf));
+        let apps = state.accounting().asking_apps(*leaf).filter_map(|id| state.live_app(id));
+        apps.flat_map(|app| app.attempt.asks.values()).any(|ask| {
+            examined += 1;
+            examined > ASKS_EXAMINED
+                || (ask.count > 0
+                    && ask.label.names(&limits.partition)
+                    && !state.settings().calculator.fits(ask.size, *room))
+        })
+    })
 }
 
 fn reserved_in(limits: &Limits<'_>, app: &App, key: AskKey) -> u32 {

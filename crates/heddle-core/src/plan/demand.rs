@@ -275,9 +275,20 @@ impl Demand {
         self.edit(ask.app.id, ask.key, |pending| {
             budget.spend(pending.take(state, ask.committed, node, now) / 4);
         });
+        self.count_grants(state, ask, 1, budget)
+    }
+
+    /// Counts containers that have been taken from an ask for their application, with the same result.
+    pub(super) fn count_grants(
+        &mut self,
+        state: &State,
+        ask: AskRef<'_>,
+        count: u32,
+        budget: &Budget,
+    ) -> bool {
         let Some(app) = self.apps.get_mut(&ask.app.id) else { return false };
-        app.outstanding = app.outstanding.saturating_sub(1);
-        app.used_mb += ask.size.memory_mb();
+        app.outstanding = app.outstanding.saturating_sub(count.into());
+        app.used_mb += ask.size.memory_mb() * u64::from(count);
         let order = state.queues()[app.leaf].config.app_order;
         let rank = Rank::of(ask.app, order, app.used_mb, app.wanted_mb);
         if rank != app.rank && app.is_indexed_by_rank() {

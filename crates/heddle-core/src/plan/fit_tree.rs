@@ -118,14 +118,24 @@ impl FitTree {
         need: Resources,
         order: NodeOrder,
         budget: &Budget,
-        mut accept: impl FnMut(NodeKey, &Resources) -> bool,
+        accept: impl FnMut(NodeKey, &Resources) -> bool,
     ) -> Option<NodeKey> {
+        self.find_slot(need, order, budget, accept).map(|(_, node)| node)
+    }
+
+    pub(super) fn find_slot(
+        &mut self,
+        need: Resources,
+        order: NodeOrder,
+        budget: &Budget,
+        mut accept: impl FnMut(NodeKey, &Resources) -> bool,
+    ) -> Option<(usize, NodeKey)> {
         if let Some(ranked) = self.ranked.iter().find(|ranked| ranked.order == order) {
             let mut branches = 0;
             let found = ranked.find(&Rounded::of(&need), &mut branches, |slot| {
                 budget.spend(1);
                 let (node, free) = self.slots[slot]?;
-                (need.fits_in(&free) && accept(node, &free)).then_some(node)
+                (need.fits_in(&free) && accept(node, &free)).then_some((slot, node))
             });
             budget.spend(branches / RANKED_BRANCHES_PER_UNIT);
             return found;
@@ -136,7 +146,7 @@ impl FitTree {
         if !packs {
             self.cursor = slot + 1;
         }
-        Some(node)
+        Some((slot, node))
     }
 
     pub(super) fn has_room_for(&self, need: Resources, budget: &Budget) -> bool {

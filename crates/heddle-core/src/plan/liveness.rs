@@ -4,18 +4,19 @@
 //! gets its full expiry to find it.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::mem::replace;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::command::Overdue;
 use crate::format::Needs;
-use crate::model::{Departure, NodeKey, Phase};
+use crate::model::{NodeKey, Phase};
 use crate::{AttemptId, ContainerId, State, bounds};
 
 /// Times are in milliseconds on the caller's steady clock.
 #[derive(Debug, Default)]
 pub struct LivenessMonitor {
-    nodes: FxHashMap<NodeKey, u64>,
+    nodes: NodeClocks,
     masters: FxHashMap<AttemptId, u64>,
     /// By container and version.
     unused_increases: FxHashMap<(ContainerId, i32), u64>,
@@ -26,7 +27,7 @@ pub struct LivenessMonitor {
 
 impl LivenessMonitor {
     pub fn heard_from_node(&mut self, node: NodeKey, now: u64) {
-        self.nodes.insert(node, now);
+        self.nodes.heard.insert(node, now);
     }
 
     pub fn heard_from_master(&mut self, attempt: AttemptId, now: u64) {
@@ -44,19 +45,18 @@ impl LivenessMonitor {
         let timers = &state.settings().timers;
         let mut overdue = Vec::new();
 
-        let nodes =
-            state.stored().nodes.in_any_order().filter(|(_, node)| node.departure.is_none());
-        let silent = sweep(&mut self.nodes, nodes.map(|(key, _)| *key), now, timers.node_expiry_ms);
+        let silent = self.nodes.silent(state, now);
         overdue.extend(silent.into_iter().map(Overdue::SilentNode));
 
         let apps = || state.stored().apps.in_any_order().map(|(_, app)| app);
         let launched = apps().filter(|app| !app.awaits_master());
         let attempts = launched.map(|app| app.attempt.id());
-        let silent = sweep(&mut self.masters, attempts, now, timers.am_expiry_ms);
+        let silent = sweep(&mut self.masters, attempts, now, now, timers.am_expiry_ms);
         overdue.extend(silent.into_iter().map(Overdue::SilentMaster));
 
         let unused = apps().flat_map(|app| app.unused_increases());
-        let unused = sweep(&mut self.unused_increases, unused, now, timers.container_expiry_ms);
+        let unused =
+            sweep(&mut self.unused_increases, unused, now, now, timers.container_expiry_ms);
         overdue.extend(unused.into_iter().map(|(id, at)| Overdue::UnusedIncrease(id, at, Needs)));
 
         overdue.extend(self.unstarted(state, now).map(Overdue::UnstartedContainer));
@@ -109,20 +109,52 @@ impl LivenessMonitor {
     }
 }
 
-/// Starts a clock for each new subject, drops those that have gone, and returns the expired in order.
+/// The nodes' clocks. There are too many to read twice a second, so they are read only once the one
+/// that was furthest on could have run out.
+#[derive(Debug, Default)]
+struct NodeClocks {
+    heard: FxHashMap<NodeKey, u64>,
+    /// The time of the first look, which stands for the nodes that are not in `heard`.
+    began: Option<u64>,
+    /// How many registrations there had been at the last look.
+    registered: u64,
+    /// No node has been silent since before this.
+    earliest: u64,
+}
+
+impl NodeClocks {
+    fn silent(&mut self, state: &State, now: u64) -> Vec<NodeKey> {
+        let (stored, expiry) = (state.stored(), state.settings().timers.node_expiry_ms);
+        let known = replace(&mut self.registered, stored.nodes_registered);
+        if self.began.is_some() {
+            for number in known..self.registered {
+                self.heard.entry(NodeKey(number + 1)).or_insert(now);
+            }
+        }
+        let began = *self.began.get_or_insert(now);
+        if now.saturating_sub(self.earliest) < expiry {
+            return Vec::new();
+        }
+        let nodes = stored.nodes.in_any_order().filter(|(_, node)| node.departure.is_none());
+        let silent = sweep(&mut self.heard, nodes.map(|(key, _)| *key), began, now, expiry);
+        self.earliest = self.heard.values().copied().fold(now, u64::min);
+        silent
+    }
+}
+
+/// Starts a clock at `new` for each new subject, drops those that have gone, and returns the expired in order.
 fn sweep<K: Copy + Ord + std::hash::Hash>(
     clocks: &mut FxHashMap<K, u64>,
     subjects: impl Iterator<Item = K>,
+    new: u64,
     now: u64,
     expiry: u64,
 ) -> Vec<K> {
     let mut expired = Vec::new();
-    let before = std::mem::replace(
-        clocks,
-        FxHashMap::with_capacity_and_hasher(clocks.len(), Default::default()),
-    );
+    let before =
+        replace(clocks, FxHashMap::with_capacity_and_hasher(clocks.len(), Default::default()));
     for subject in subjects {
-        let heard = before.get(&subject).copied().unwrap_or(now);
+        let heard = before.get(&subject).copied().unwrap_or(new);
         clocks.insert(subject, heard);
         if now.saturating_sub(heard) >= expiry {
             expired.push(subject);
@@ -134,11 +166,7 @@ fn sweep<K: Copy + Ord + std::hash::Hash>(
 
 /// Draining nodes that have nothing left to wait for.
 fn drained(state: &State, has_reached: impl Fn(u64) -> bool) -> impl Iterator<Item = NodeKey> {
-    let nodes = state.stored().nodes.in_any_order().map(|(_, node)| node);
-    let mut draining: Vec<_> = nodes
-        .filter(|node| node.drain.is_some() && node.departure != Some(Departure::Decommissioned))
-        .collect();
-    draining.sort_unstable_by_key(|node| node.key);
+    let draining = Vec::from_iter(state.nodes_on_notice().filter(|node| node.is_draining()));
     let mut needed = FxHashSet::<NodeKey>::default();
     if !draining.is_empty() && state.settings().timers.drain_waits_for_apps {
         needed.extend(state.live_apps().flat_map(|app| app.visited.nodes()));

@@ -39,7 +39,7 @@ mod spare;
 mod sweep;
 mod watches;
 
-use std::mem::{replace, take};
+use std::mem::take;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -48,7 +48,7 @@ pub(crate) use self::blocked::{BlockingAsk, blocking_asks};
 use self::budget::{Budget, WORK_PER_STAGE};
 use self::demand::{Demand, Dirty};
 pub(crate) use self::locality::LocalityDelays;
-use self::node_index::NodeIndex;
+use self::node_index::{NodeIndex, Offer};
 pub(crate) use self::pending::borrow_delay;
 use self::preempt::{Indexes, Preemptor};
 use self::reserved_nodes::ReservedNodes;
@@ -63,6 +63,9 @@ use crate::{Changes, ContainerId, Partition, State};
 /// For how many rounds in a row placing waits until every stale application has been read. After
 /// that the others are served without them, so that no stream of changes can stop all placing.
 const ROUNDS_AWAITING_ASKS: u32 = 8;
+/// Most of the nodes of a large cluster are not in the processor's caches. Each step of reading them is
+/// taken for so many in a row, so that the waits for memory overlap.
+const NODES_PER_BATCH: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -86,7 +89,7 @@ pub struct Planner {
     activations: PendingActivations,
     /// What must be read from the state again.
     stale: Changes,
-    /// The configuration under which the nodes were read. Another may give them other sizes.
+    /// The configuration under which the nodes were read. Another may rank them differently.
     config_version: Option<u64>,
     rounds_with_stale_asks: u32,
     dirty: Dirty,
@@ -167,6 +170,22 @@ impl Planner {
         plan
     }
 
+    /// Takes what an entry has changed, on a replica that plans no rounds yet.
+    pub fn follow(&mut self, changes: &Changes) {
+        if changes.time_shifted {
+            *self = Self::with_budget(self.work_per_stage);
+        }
+        self.stale.nodes.extend(&changes.nodes);
+    }
+
+    /// Reads as many of the nodes that have changed as a round would, and plans nothing. The first
+    /// round then has only the latest changes to read, however many nodes there are.
+    pub fn catch_up(&mut self, state: &State) {
+        let mut changes = Changes { nodes: take(&mut self.stale.nodes), ..Changes::default() };
+        let budget = Budget::new(self.work_per_stage);
+        self.refresh_nodes(state, &mut changes, &budget, &mut Dirty::default());
+    }
+
     /// Reads changed nodes from the state. Those beyond the budget go back to `self.stale`.
     fn refresh_nodes(
         &mut self,
@@ -175,13 +194,12 @@ impl Planner {
         budget: &Budget,
         changed: &mut Dirty,
     ) {
-        let version = Some(state.config_version());
-        if replace(&mut self.config_version, version) != version {
-            let keys = state.stored().nodes.in_any_order().map(|(key, _)| *key);
-            changes.nodes.extend(keys.chain(self.nodes.keys()));
-            if self.nodes.keep_orders(state.config().ranked_orders()) {
-                self.reserved.clear();
-            }
+        let former = self.config_version.replace(state.config_version());
+        let is_emptied =
+            former != self.config_version && self.nodes.keep_orders(state.config().ranked_orders());
+        if former.is_none() || is_emptied {
+            changes.nodes.extend(state.stored().nodes.in_any_order().map(|(key, _)| *key));
+            self.reserved.clear();
         }
         if changes.everything && !state.stored().nodes.is_empty() {
             changed.partitions.extend(state.labels().partitions());
@@ -193,28 +211,42 @@ impl Planner {
         let mut keys = Vec::from_iter(changes.nodes.drain());
         keys.sort_unstable();
         self.wake_watchers(state, &keys, changes, budget);
-        let mut keys = keys.into_iter();
-        for key in keys.by_ref() {
-            let node = state.node(key);
-            let left = self.nodes.refresh(key, node);
-            for partition in left.iter().chain(node.map(Node::partition)) {
-                if let Some(reserved) = self.reserved.get_mut(partition) {
-                    reserved.remove(key);
-                }
-                node.inspect(|node| self.demand.wake_parked(partition, node));
-                changed.mark(partition);
+        let mut batches = keys.chunks(NODES_PER_BATCH);
+        for batch in batches.by_ref() {
+            let nodes = Vec::from_iter(batch.iter().map(|key| state.node(*key)));
+            let offers = Vec::from_iter(nodes.iter().map(|node| node.and_then(Offer::of)));
+            for ((key, node), offer) in batch.iter().zip(nodes).zip(&offers) {
+                let left = self.nodes.refresh(*key, offer.as_ref());
+                self.note_node(*key, node, left, changed);
             }
-            if let Some(node) = node
-                && let Some(reservation) = &node.reservation
-            {
-                self.reserved.entry(node.partition().clone()).or_default().insert(key, reservation);
-            }
-            budget.spend(2);
+            budget.spend(2 * batch.len());
             if budget.is_spent() {
                 break;
             }
         }
-        self.stale.nodes.extend(keys);
+        self.stale.nodes.extend(batches.flatten());
+    }
+
+    /// Follows up a change to a node, which may have `left` a partition.
+    fn note_node(
+        &mut self,
+        key: NodeKey,
+        node: Option<&Node>,
+        left: Option<Partition>,
+        changed: &mut Dirty,
+    ) {
+        for partition in left.iter().chain(node.map(Node::partition)) {
+            if let Some(reserved) = self.reserved.get_mut(partition) {
+                reserved.remove(key);
+            }
+            node.inspect(|node| self.demand.wake_parked(partition, node));
+            changed.mark(partition);
+        }
+        if let Some(node) = node
+            && let Some(reservation) = &node.reservation
+        {
+            self.reserved.entry(node.partition().clone()).or_default().insert(key, reservation);
+        }
     }
 
     /// Marks as stale the applications whose constraints these nodes, or the changed tags, may now meet.
@@ -361,7 +393,7 @@ impl Changes {
     }
 
     fn note_unreserved(&mut self, state: &State, node: NodeKey) {
-        let reservation = state.node(node).and_then(|node| node.reservation.as_ref());
+        let reservation = state.node(node).and_then(|node| node.reservation.as_deref());
         self.demand.extend(reservation.map(|reservation| reservation.app));
         self.nodes.insert(node);
     }

@@ -40,6 +40,19 @@ impl PartitionNodes {
         self.racks.get_mut(rack)
     }
 
+    /// Takes `size` on the first node in `order` that has `need` free.
+    pub(super) fn take_any(
+        &mut self,
+        need: Resources,
+        size: Resources,
+        order: NodeOrder,
+        budget: &Budget,
+    ) -> Option<NodeKey> {
+        let (slot, node) = self.all.find_slot(need, order, budget, |_, _| true)?;
+        self.set(slot, self.all.free(slot) - size);
+        Some(node)
+    }
+
     fn update_racks(&mut self) {
         for slot in self.stale.drain(..) {
             self.is_stale[slot] = false;
@@ -108,6 +121,21 @@ struct Location {
     slot: u32,
 }
 
+/// What the index keeps of an active node.
+pub(super) struct Offer<'s> {
+    node: &'s Node,
+    partition: Partition,
+    /// Zero while the node is reserved.
+    free: Resources,
+}
+
+impl<'s> Offer<'s> {
+    pub(super) fn of(node: &'s Node) -> Option<Self> {
+        let free = if node.reservation.is_some() { Resources::ZERO } else { node.free() };
+        node.is_active().then(|| Self { node, partition: node.partition().clone(), free })
+    }
+}
+
 /// The free room on every active node, less what the round under way has taken.
 #[derive(Debug, Default)]
 pub(super) struct NodeIndex {
@@ -129,31 +157,26 @@ impl NodeIndex {
     }
 
     /// Brings one node up to date. If that takes the node out of a partition, returns which.
-    pub(super) fn refresh(&mut self, key: NodeKey, node: Option<&Node>) -> Option<Partition> {
-        let node = node.filter(|node| node.is_active());
-        let was_in =
-            self.locations.get(&key).map(|it| &self.partitions[it.number as usize].partition);
+    pub(super) fn refresh(&mut self, key: NodeKey, offer: Option<&Offer<'_>>) -> Option<Partition> {
+        let mut location = self.locations.get(&key).copied();
+        let was_in = location.map(|it| &self.partitions[it.number as usize].partition);
         let mut left = None;
-        if was_in != node.map(Node::partition) {
+        if was_in != offer.map(|it| &it.partition) {
             left = was_in.cloned();
             self.unlist(key);
-            node.inspect(|node| self.list(node));
+            location = offer.map(|it| self.list(it.node));
         }
-        if let Some(node) = node {
-            if !self.orders.is_empty()
-                && let Some(&Location { number, slot }) = self.locations.get(&key)
-            {
-                self.partitions[number as usize].set_total(slot as usize, node.total);
+        if let Some((Location { number, slot }, offer)) = location.zip(offer) {
+            let nodes = &mut self.partitions[number as usize];
+            if !self.orders.is_empty() {
+                nodes.set_total(slot as usize, offer.node.total);
             }
-            self.set_free(
-                key,
-                if node.reservation.is_some() { Resources::ZERO } else { node.free() },
-            );
+            nodes.set(slot as usize, offer.free);
         }
         left
     }
 
-    fn list(&mut self, node: &Node) {
+    fn list(&mut self, node: &Node) -> Location {
         let number = *self.numbers.entry(node.partition().clone()).or_insert_with(|| {
             self.partitions.push(PartitionNodes {
                 partition: node.partition().clone(),
@@ -165,16 +188,13 @@ impl NodeIndex {
         });
         let slot = self.partitions[number as usize].insert(node) as u32;
         self.locations.insert(node.key, Location { number, slot });
+        Location { number, slot }
     }
 
     fn unlist(&mut self, key: NodeKey) {
         if let Some(Location { number, slot }) = self.locations.remove(&key) {
             self.partitions[number as usize].remove(key, slot as usize);
         }
-    }
-
-    pub(super) fn keys(&self) -> impl Iterator<Item = NodeKey> {
-        self.locations.keys().copied()
     }
 
     /// A partition's active nodes in order of registration, from `first` on.

@@ -50,7 +50,7 @@ impl PendingAsk {
     pub(super) fn take(&mut self, state: &State, committed: &Ask, node: &Node, now: u64) -> usize {
         let locality = self.current(committed).locality(node).unwrap_or(Locality::OffSwitch);
         let copied = if self.edited.is_none() { committed.places.len() } else { 0 };
-        self.count = self.count.saturating_sub(1);
+        self.take_in(node.partition(), 1, now);
         if !committed.places.is_empty() {
             self.edited.get_or_insert_with(|| Box::new(committed.clone())).take(node, locality);
         }
@@ -59,10 +59,15 @@ impl PendingAsk {
         {
             self.local_since = now;
         }
-        if node.partition().is_default() {
+        copied
+    }
+
+    /// Counts containers as granted, and leaves the ask's hosts and racks alone.
+    pub(super) fn take_in(&mut self, partition: &Partition, count: u32, now: u64) {
+        self.count = self.count.saturating_sub(count);
+        if partition.is_default() {
             (self.default_since, self.may_borrow) = (now, false);
         }
-        copied
     }
 }
 

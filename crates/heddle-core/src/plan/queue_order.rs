@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use crate::QueueIx;
 use crate::config::QueueOrder;
 use crate::limits::Limits;
+use crate::{QueueIx, Resources};
 
 /// A queue's place among its siblings. Lower goes first, field by field.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +21,16 @@ pub(super) struct QueueRank {
 
 impl QueueRank {
     pub(super) fn of(limits: &Limits<'_>, parent: QueueIx, queue: QueueIx) -> Self {
+        Self::after(limits, parent, queue, Resources::ZERO)
+    }
+
+    /// The rank that the queue would have with `taken` more. Taking more never lowers it.
+    pub(super) fn after(
+        limits: &Limits<'_>,
+        parent: QueueIx,
+        queue: QueueIx,
+        taken: Resources,
+    ) -> Self {
         let state = limits.state;
         let (settings, tree) = (state.settings(), state.queues());
         let entitlement = limits.entitlement(queue);
@@ -29,7 +39,8 @@ impl QueueRank {
             true => limits.total,
             false => entitlement.guaranteed.most(settings.minimum_allocation),
         };
-        let utilisation = settings.calculator.dominant_share(limits.queue(queue).used, basis);
+        let utilisation =
+            settings.calculator.dominant_share(limits.queue(queue).used + taken, basis);
         Self {
             lacks_access: !tree[queue].config.access.allows(&limits.partition),
             lacks_share,

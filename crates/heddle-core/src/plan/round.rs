@@ -71,7 +71,11 @@ impl<'s> AskRef<'s> {
 
 impl<'s, 'p> Round<'s, 'p> {
     pub(super) fn is_full(&self) -> bool {
-        self.steps.len() + self.gangs.containers >= bounds::STEPS_PER_ROUND
+        self.steps_left() == 0
+    }
+
+    pub(super) fn steps_left(&self) -> usize {
+        bounds::STEPS_PER_ROUND.saturating_sub(self.steps.len() + self.gangs.containers)
     }
 
     /// The part of a size that a node must have free.
@@ -170,6 +174,44 @@ impl<'s, 'p> Round<'s, 'p> {
         if self.take_room(ask, node) {
             limits.stop_asking(ask.app.leaf, ask.app.user());
         }
+    }
+
+    /// Places up to `most` containers of a plain ask, and adds them to the limits. Each after the first
+    /// costs `work`. False if no node has room.
+    pub(super) fn place_anywhere(
+        &mut self,
+        limits: &mut Limits<'_>,
+        ask: AskRef<'_>,
+        most: u32,
+        work: u64,
+    ) -> bool {
+        let (AskRef { app, key, size, .. }, partition) = (ask, &limits.partition);
+        let (need, order) = (self.need(size), self.state.node_order(app, partition));
+        let Some(nodes) = self.nodes.partition(partition) else { return false };
+        let (attempt, mut placed) = (app.attempt.id(), 0);
+        while let Some(node) = nodes.take_any(need, size, order, self.budget) {
+            self.steps.push(Step::Place(Placement {
+                attempt,
+                key,
+                size,
+                node,
+                partition: partition.clone(),
+            }));
+            placed += 1;
+            if placed == most || self.budget.is_spent() {
+                break;
+            }
+            self.budget.spend(work as usize);
+        }
+        if placed == 0 {
+            return false;
+        }
+        self.demand.edit(app.id, key, |pending| pending.take_in(partition, placed, self.now));
+        if self.demand.count_grants(self.state, ask, placed, self.budget) {
+            limits.stop_asking(app.leaf, app.user());
+        }
+        limits.adjust_usage(app.leaf, app.user(), |usage| usage.used += size.times(placed.into()));
+        true
     }
 
     /// The part of a placement that leaves the limits alone, and that a checkpoint can undo. True if

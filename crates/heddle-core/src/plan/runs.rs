@@ -16,17 +16,22 @@ impl State {
         if self.level() < 3 {
             return Command::Round(steps);
         }
+        // In a pass that does nothing else, the processor waits for many nodes' memory at once.
+        let is_open = |step: &Step| match step {
+            Step::Place(it) => self.node(it.node).is_some_and(|node| node.reservation.is_none()),
+            _ => false,
+        };
+        let are_open = Vec::from_iter(steps.iter().map(is_open));
         let mut gathered = Vec::new();
         // Only an application's latest step may grow, so that its containers keep their numbers.
         let mut latest = FxHashMap::<AppId, usize>::default();
-        for step in steps {
+        for (step, is_open) in steps.into_iter().zip(are_open) {
             let Step::Place(placement) = step else {
                 latest.clear();
                 gathered.push(step);
                 continue;
             };
             let app = placement.attempt.app;
-            let is_open = self.node(placement.node).is_some_and(|node| node.reservation.is_none());
             match latest.get(&app).map(|position| &mut gathered[*position]) {
                 Some(Step::PlaceRun(run, _)) if is_open && run.is_continued_by(&placement) => {
                     run.nodes.push(placement.node);

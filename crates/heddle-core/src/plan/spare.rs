@@ -21,7 +21,7 @@ impl<'s> SpareRoom<'s> {
         let least = round.need(state.settings().minimum_allocation);
         let nodes = reserved.for_named_resources().inspect(|_| round.budget.spend(2));
         let nodes = nodes.filter_map(|key| state.node(key)).filter_map(|node| {
-            let reservation = node.reservation.as_ref()?;
+            let reservation = node.reservation.as_deref()?;
             let holder = AskRef::of(state, reservation.app, reservation.key)?;
             // A gang may need more of a node than it has reserved for one of its asks.
             let is_plain = holder.app.gang_of(holder.committed).is_none();

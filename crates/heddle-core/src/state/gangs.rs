@@ -38,7 +38,7 @@ impl State {
     }
 
     pub(crate) fn victims_of_gang<'s>(&'s self, app: &'s App) -> impl Iterator<Item = ContainerId> {
-        let held = self.held_for_gang(app).filter_map(|node| node.reservation.as_ref());
+        let held = self.held_for_gang(app).filter_map(|node| node.reservation.as_deref());
         held.flat_map(|reservation| &reservation.victims).copied()
     }
 

@@ -62,7 +62,7 @@ impl State {
 
     fn node_invariants(&self, node: &Node, rebuilt: Option<&Node>) -> Vec<(bool, &'static str)> {
         let label = self.label_for(&node.spec);
-        let reservation_is_wanted = node.reservation.as_ref().is_none_or(|reservation| {
+        let reservation_is_wanted = node.reservation.as_deref().is_none_or(|reservation| {
             let ask = self
                 .live_app(reservation.app)
                 .and_then(|app| app.attempt.asks.get(&reservation.key));

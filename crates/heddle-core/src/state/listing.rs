@@ -30,7 +30,7 @@ impl State {
     ) -> impl Iterator<Item = (&Partition, &Reservation)> {
         let nodes =
             app.reserved.values().flat_map(|held| &held.nodes).filter_map(|key| self.node(*key));
-        nodes.filter_map(|node| Some((node.partition(), node.reservation.as_ref()?)))
+        nodes.filter_map(|node| Some((node.partition(), node.reservation.as_deref()?)))
     }
 
     /// The ids of the unfinished applications, unsorted so that the caller can sort without a lock.

@@ -195,6 +195,7 @@ impl State {
         }
         for app in stored.apps.values_mut() {
             app.outstanding = app.attempt.asks.values().map(|ask| u64::from(ask.count)).sum();
+            app.launch_bytes = app.containers.values().map(Container::launch_bytes).sum();
             app.used.clear();
             app.reserved.clear();
             app.doomed.clear();
@@ -352,6 +353,11 @@ impl State {
 
     pub fn node(&self, key: NodeKey) -> Option<&Node> {
         self.stored.nodes.get(&key).map(Box::as_ref)
+    }
+
+    /// The nodes that are draining or have been resized, in order of registration.
+    pub(crate) fn nodes_on_notice(&self) -> impl Iterator<Item = &Node> {
+        self.accounting.nodes_on_notice().into_iter().filter_map(|key| self.node(key))
     }
 
     pub fn node_named(&self, id: &NodeId) -> Option<&Node> {

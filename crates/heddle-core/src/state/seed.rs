@@ -71,7 +71,7 @@ impl State {
     pub fn holdings(&self, app: &App) -> Holdings {
         let reserved = app.reserved.values().flat_map(|reserved| &reserved.nodes);
         let reservations = reserved.filter_map(|&node| {
-            let reservation = self.node(node)?.reservation.as_ref()?;
+            let reservation = self.node(node)?.reservation.as_deref()?;
             reservation.victims.is_empty().then_some((reservation.key, node, reservation.count))
         });
         let (for_increases, reservations): (Vec<_>, _) =
@@ -175,7 +175,7 @@ impl State {
             let (victims, made_ms) = (BTreeSet::new(), stored.now_ms);
             let node = stored.nodes.get_mut(&node).ok_or_else(unknown)?;
             let reservation = Reservation { app: id, key, size, count, victims, made_ms };
-            if node.reservation.replace(reservation).is_some() {
+            if node.reservation.replace(reservation.into()).is_some() {
                 return Err(Refusal::invalid(format!("node {} is reserved twice", node.id())));
             }
         }

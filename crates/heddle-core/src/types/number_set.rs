@@ -1,56 +1,16 @@
 //! Sets of ids that are issued in order, and so lie close together. They take a bit each.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::fmt;
 
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// An id whose last part counts up.
-pub(crate) trait Numbered: Copy + Ord {
-    fn number(&mut self) -> &mut u64;
-
-    /// The first id of the block of 64 that this one is in, and this one's bit there.
-    fn in_block(mut self) -> (Self, u64) {
-        let place = *self.number() % u64::from(u64::BITS);
-        *self.number() -= place;
-        (self, 1 << place)
-    }
-
-    /// The id at a place in the block that this one begins.
-    fn at(mut self, place: u32) -> Self {
-        *self.number() += u64::from(place);
-        self
-    }
-}
-
-/// The places of a mask's bits, lowest first.
-pub(crate) struct Places(pub u64);
-
-impl Iterator for Places {
-    type Item = u32;
-
-    fn next(&mut self) -> Option<u32> {
-        let place = (self.0 != 0).then(|| self.0.trailing_zeros())?;
-        self.0 ^= 1 << place;
-        Some(place)
-    }
-}
-
-impl DoubleEndedIterator for Places {
-    fn next_back(&mut self) -> Option<u32> {
-        let place = self.0.checked_ilog2()?;
-        self.0 ^= 1 << place;
-        Some(place)
-    }
-}
+use super::blocks::{Blocks, Numbered, Places};
 
 /// Iterated, shown and stored exactly as a `BTreeSet` is.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct NumberSet<K> {
-    /// No mask is zero.
-    blocks: BTreeMap<K, u64>,
+    blocks: Blocks<K, u64>,
     len: usize,
 }
 
@@ -65,7 +25,7 @@ impl<K: Numbered> NumberSet<K> {
 
     pub(crate) fn contains(&self, id: &K) -> bool {
         let (first, bit) = id.in_block();
-        self.blocks.get(&first).is_some_and(|mask| mask & bit != 0)
+        self.blocks.get(first).is_some_and(|mask| mask & bit != 0)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = K> {
@@ -74,7 +34,7 @@ impl<K: Numbered> NumberSet<K> {
 
     pub(crate) fn insert(&mut self, id: K) {
         let (first, bit) = id.in_block();
-        let mask = self.blocks.entry(first).or_default();
+        let mask = self.blocks.get_or_add(first);
         self.len += usize::from(*mask & bit == 0);
         *mask |= bit;
     }
@@ -82,10 +42,12 @@ impl<K: Numbered> NumberSet<K> {
     /// False if the id was not there.
     pub(crate) fn remove(&mut self, id: &K) -> bool {
         let (first, bit) = id.in_block();
-        match self.blocks.entry(first) {
-            Entry::Occupied(block) if *block.get() == bit => _ = block.remove(),
-            Entry::Occupied(block) if block.get() & bit != 0 => *block.into_mut() ^= bit,
-            _ => return false,
+        let Some(mask) = self.blocks.get_mut(first).filter(|mask| **mask & bit != 0) else {
+            return false;
+        };
+        *mask ^= bit;
+        if *mask == 0 {
+            self.blocks.note_emptied(|mask| *mask == 0);
         }
         self.len -= 1;
         true
@@ -105,7 +67,13 @@ impl<K: Numbered> NumberSet<K> {
 
 impl<K> Default for NumberSet<K> {
     fn default() -> Self {
-        Self { blocks: BTreeMap::new(), len: 0 }
+        Self { blocks: Blocks::default(), len: 0 }
+    }
+}
+
+impl<K: Numbered> PartialEq for NumberSet<K> {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
     }
 }
 

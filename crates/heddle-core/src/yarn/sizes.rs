@@ -37,8 +37,9 @@ impl Node {
 
     /// Whether one of the node's containers is to be killed, for a reservation or for the node's size.
     pub(crate) fn has_doomed(&self, container: &ContainerId) -> bool {
-        let is_victim = self.reservation.as_ref().is_some_and(|it| it.victims.contains(container))
-            || self.eviction().is_some_and(|it| it.victims.contains(container));
+        let is_victim =
+            self.reservation.as_deref().is_some_and(|it| it.victims.contains(container))
+                || self.eviction().is_some_and(|it| it.victims.contains(container));
         is_victim && self.containers.contains(container)
     }
 }
@@ -76,11 +77,8 @@ impl State {
             self.settings().calculator.fits(node.used, node.total)
                 || has_reached(at_ms.saturating_add(eviction.timeout_ms))
         };
-        let nodes = self.stored().nodes.in_any_order().map(|(_, node)| &**node);
-        let mut due = Vec::from_iter(nodes.filter(is_due));
-        due.sort_unstable_by_key(|node| node.key);
         let evict = |it: &Node| Overdue::Eviction(it.key, self.overflow(it, it.total), Needs);
-        due.into_iter().map(evict).collect()
+        self.nodes_on_notice().filter(is_due).map(evict).collect()
     }
 
     /// A size that an administrator gave so lately that the node may have heard no reply since.

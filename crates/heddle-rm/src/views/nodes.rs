@@ -104,7 +104,7 @@ impl NodeView {
             used: node.used,
             containers: node.containers.len(),
             drain_deadline_ms: drain.and_then(|drain| drain.deadline_ms),
-            reserved_for: node.reservation.as_ref().map(|reservation| reservation.app),
+            reserved_for: node.reservation.as_deref().map(|reservation| reservation.app),
             version: profile.version,
             registered_ms: *node.registered_ms,
             physical: Resources::new(profile.physical_mb, profile.physical_cores),

@@ -109,7 +109,7 @@ impl Trial<'_> {
             self.alarm_ms = plan.alarm_ms;
             if !plan.steps.is_empty() {
                 // A round is never refused: `apply` skips the steps that do not hold.
-                _ = self.apply(Command::Round(plan.steps));
+                _ = self.apply(self.state.round_of(plan.steps));
             } else if plan.alarm_ms.is_none_or(|at_ms| at_ms > self.now_ms) {
                 return Ok(());
             }

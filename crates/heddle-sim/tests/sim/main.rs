@@ -26,6 +26,8 @@ mod routing;
 mod runs;
 mod scenarios;
 mod situations;
+mod standby;
+mod streaks;
 mod succession;
 mod support;
 mod teardown;

@@ -1,11 +1,10 @@
 mod stored;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use super::{Container, Terms};
-use crate::types::number_set::{Numbered, Places};
+use crate::types::blocks::{Blocks, Numbered, Places};
 use crate::{AppId, ContainerId};
 
 /// One application's live containers, in order of id.
@@ -17,8 +16,7 @@ use crate::{AppId, ContainerId};
 pub struct Containers {
     /// `None` before the first.
     app: Option<AppId>,
-    /// No block is without a live container.
-    blocks: BTreeMap<Numbers, Block>,
+    blocks: Blocks<Numbers, Block>,
     live: usize,
 }
 
@@ -73,7 +71,7 @@ impl Block {
     fn remove(&mut self, bit: u64) -> Option<Container> {
         let container = self.slot_mut(bit)?.take()?;
         self.live -= 1;
-        if self.live > 0 && self.numbers.count_ones() >= 2 * self.live + LEAST_TO_FREE {
+        if self.live == 0 || self.numbers.count_ones() >= 2 * self.live + LEAST_TO_FREE {
             self.numbers = self.iter().fold(0, |numbers, (place, _)| numbers | 1 << place);
             let slots = Arc::make_mut(&mut self.slots);
             slots.retain(Option::is_some);
@@ -85,6 +83,7 @@ impl Block {
 
 /// A smaller block is not worth an allocation.
 const LEAST_TO_FREE: u32 = 4;
+const BLOCK_SLOTS: usize = u64::BITS as usize;
 
 impl Containers {
     pub fn len(&self) -> usize {
@@ -97,7 +96,7 @@ impl Containers {
 
     pub fn get(&self, id: &ContainerId) -> Option<&Container> {
         let (first, bit) = self.place_of(id)?;
-        self.blocks.get(&first)?.get(bit)
+        self.blocks.get(first)?.get(bit)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ContainerId, &Container)> {
@@ -114,7 +113,7 @@ impl Containers {
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &Container> {
-        self.blocks.values().flat_map(|block| block.slots.iter().flatten())
+        self.blocks.iter().flat_map(|(_, block)| block.slots.iter().flatten())
     }
 
     /// Changes the containers that are `chosen`. Blocks without any stay shared with any clone.
@@ -133,7 +132,7 @@ impl Containers {
 
     pub(crate) fn get_mut(&mut self, id: &ContainerId) -> Option<&mut Container> {
         let (first, bit) = self.place_of(id)?;
-        self.blocks.get_mut(&first)?.slot_mut(bit)?.as_mut()
+        self.blocks.get_mut(first)?.slot_mut(bit)?.as_mut()
     }
 
     /// The newest container's terms if they are the same, as they are throughout an ask.
@@ -148,18 +147,20 @@ impl Containers {
     pub(crate) fn insert(&mut self, id: ContainerId, container: Container) {
         (self.app, self.live) = (Some(id.app()), self.live + 1);
         let (first, bit) = Numbers(id.attempt.number, id.number).in_block();
-        match self.blocks.last_entry().filter(|newest| *newest.key() == first) {
-            Some(newest) => newest.into_mut().insert(bit, container),
-            None => self.blocks.entry(first).or_default().insert(bit, container),
+        let block = self.blocks.get_or_add(first);
+        // An application that has filled a block is likely to fill the next.
+        if bit == 1 && block.numbers == 0 && self.live > BLOCK_SLOTS {
+            Arc::make_mut(&mut block.slots).reserve_exact(BLOCK_SLOTS);
         }
+        block.insert(bit, container);
     }
 
     pub(crate) fn remove(&mut self, id: &ContainerId) -> Option<Container> {
         let (first, bit) = self.place_of(id)?;
-        let block = self.blocks.get_mut(&first)?;
+        let block = self.blocks.get_mut(first)?;
         let container = block.remove(bit)?;
         if block.live == 0 {
-            self.blocks.remove(&first);
+            self.blocks.note_emptied(|block| block.live == 0);
         }
         self.live -= 1;
         if self.live == 0 {
@@ -187,6 +188,8 @@ impl fmt::Debug for Containers {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
     use crate::Resources;
     use crate::format::{decode, encode};
@@ -216,7 +219,8 @@ mod tests {
             assert_eq!(containers.remove(&other), map.remove(&other));
             assert!(containers.iter().eq(map.iter().map(|(id, container)| (*id, container))));
             let is_compact = |it: &Block| it.slots.len() <= (2 * it.live + LEAST_TO_FREE) as usize;
-            assert!(containers.blocks.values().all(is_compact) && containers.len() == map.len());
+            assert!(containers.blocks.iter().all(|(_, block)| is_compact(block)));
+            assert_eq!(containers.len(), map.len());
         }
         let mut foreign = *map.keys().next().unwrap();
         foreign.attempt.app.number += 1;
@@ -229,7 +233,7 @@ mod tests {
         assert_eq!(containers, decode(3, &mut &abridged[..]).unwrap());
 
         map.keys().for_each(|id| _ = containers.remove(id));
-        assert!(containers.blocks.is_empty());
+        assert_eq!(containers.blocks.iter().count(), 0);
     }
 
     #[test]
@@ -259,9 +263,9 @@ mod tests {
         containers.get_mut(&id(500)).unwrap().phase = Phase::Running;
         containers.remove(&id(501));
 
-        let pairs = containers.blocks.values().zip(clone.blocks.values());
+        let pairs = containers.blocks.iter().zip(clone.blocks.iter());
         assert_eq!(
-            pairs.filter(|(own, cloned)| !Arc::ptr_eq(&own.slots, &cloned.slots)).count(),
+            pairs.filter(|(own, cloned)| !Arc::ptr_eq(&own.1.slots, &cloned.1.slots)).count(),
             1
         );
         assert_eq!(clone.values().filter(|it| it.phase == Phase::Granted).count(), 1_000);

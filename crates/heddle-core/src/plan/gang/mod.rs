@@ -259,7 +259,7 @@ impl<'s> Round<'s, '_> {
                 nodes.inspect(|_| self.budget.spend(2)).filter_map(|it| self.state.node(it));
             let takeable =
                 nodes.filter(|it| self.claim_on(it, app).is_some_and(|it| it != Claim::Nobodys));
-            let takeable = Vec::from_iter(takeable.filter_map(|node| node.reservation.as_ref()));
+            let takeable = Vec::from_iter(takeable.filter_map(|node| node.reservation.as_deref()));
 
             let Some(limits) = self.limits_in(current, partition) else { continue };
             let mut discounted = (!takeable.is_empty()).then(|| limits.clone());

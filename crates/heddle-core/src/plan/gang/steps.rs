@@ -69,7 +69,7 @@ impl<'s> Round<'s, '_> {
 
         let mut unreserve = Vec::new();
         for node in self.held_nodes(gang) {
-            let held = node.reservation.as_ref().map(|it| (it.key, it.count));
+            let held = node.reservation.as_deref().map(|it| (it.key, it.count));
             match holds.get(&node.key).map(|it| (it.placement.key, it.count)) {
                 wanted if wanted == held => _ = holds.remove(&node.key),
                 Some(_) => {}
@@ -77,7 +77,7 @@ impl<'s> Round<'s, '_> {
             }
         }
         for node in holds.keys().filter_map(|key| self.state.node(*key)) {
-            unreserve.extend(node.reservation.as_ref().map(|_| node.key));
+            unreserve.extend(node.reservation.as_deref().map(|_| node.key));
         }
         for Hold { placement, count, .. } in holds.values() {
             self.nodes.set_free(placement.node, Resources::ZERO);

@@ -24,7 +24,7 @@ impl<'s> Round<'s, '_> {
         let layout = self.first_whole(gang, layouts, &[present, &cleared]);
         self.roll_back();
         if let Some((preemption, (layout, _))) = preemption.zip(layout) {
-            let reservations = self.held_nodes(gang).filter_map(|node| node.reservation.as_ref());
+            let reservations = self.held_nodes(gang).filter_map(|node| node.reservation.as_deref());
             let made_ms = reservations.map(|it| it.made_ms).max().unwrap_or(0);
             let due = made_ms.saturating_add(preemption.wait_before_kill_ms);
             if self.now < due {
@@ -68,7 +68,7 @@ impl<'s> Round<'s, '_> {
             let reserved =
                 self.reserved.get(partition).into_iter().flat_map(|it| it.nodes_from(None));
             let reserved = reserved.filter(|key| !self.disturbed.contains(key));
-            for held in reserved.filter_map(|key| state.node(key)?.reservation.as_ref()) {
+            for held in reserved.filter_map(|key| state.node(key)?.reservation.as_deref()) {
                 state.live_app(held.app).inspect(|app| running.remove(app, held.held()));
             }
 
@@ -76,7 +76,7 @@ impl<'s> Round<'s, '_> {
             for candidate in used.filter(|it| it.node.partition() == partition) {
                 // All that goes on one node is judged as one container.
                 let ask = AskRef { size: candidate.taken, ..gang.asks[0].ask };
-                let held = candidate.node.reservation.as_ref().filter(|it| it.app == gang.app.id);
+                let held = candidate.node.reservation.as_deref().filter(|it| it.app == gang.app.id);
                 let victims = held.and_then(|it| {
                     running.confirm_victims(ask, it, 1, candidate.free, self.budget)
                 });

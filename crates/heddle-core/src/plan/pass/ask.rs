@@ -27,6 +27,7 @@ impl<'s> Pass<'_, 's, '_> {
         position: Position,
         group: &Group,
         open: &mut LeafPass,
+        spent_before: u64,
     ) -> Served {
         let state = self.round.state;
         let Some(ask) = self.round.ask(position.app, position.key) else {
@@ -66,6 +67,10 @@ impl<'s> Pass<'_, 's, '_> {
             }
         }
 
+        let streak = self.serve_streak(ask, open, self.round.budget.spent() - spent_before);
+        if streak == Some(true) {
+            return Served::Yes;
+        }
         let watches = &self.round.demand.watches;
         if self.mode == Mode::Own
             && watches.has_sleeper_like(ask.app.id, ask.committed, &self.partition)
@@ -75,7 +80,9 @@ impl<'s> Pass<'_, 's, '_> {
         }
 
         let backfill = open.obstacle.backfill.as_deref();
-        let Some((found, relaxes_at, unconstrained)) = self.find_node(ask, backfill) else {
+        let Some((found, relaxes_at, unconstrained)) =
+            self.find_node(ask, backfill, streak.is_some())
+        else {
             return Served::NotThisAsk;
         };
         let fits_elsewhere =
@@ -128,6 +135,7 @@ impl<'s> Pass<'_, 's, '_> {
         &mut self,
         ask: AskRef<'_>,
         backfill: Option<&Backfill>,
+        is_index_searched: bool,
     ) -> Option<(Option<&'s Node>, Option<u64>, bool)> {
         let (state, budget, need) =
             (self.round.state, self.round.budget, self.round.need(ask.size));
@@ -137,8 +145,8 @@ impl<'s> Pass<'_, 's, '_> {
         let searched = self.searched.entry((ask.app.id, ask.key)).or_default();
         let (found, relaxes_at, unconstrained) =
             self.round.search(&self.partition, ask, |search, index| {
-                let found =
-                    search.find(index, need, searched, suits).and_then(|key| state.node(key));
+                let found = (!is_index_searched).then(|| search.find(index, need, searched, suits));
+                let found = found.flatten().and_then(|key| state.node(key));
                 let relaxes_at = if found.is_none() { search.relaxes_at() } else { None };
                 (found, relaxes_at, search.filter.takes_any_node())
             })?;

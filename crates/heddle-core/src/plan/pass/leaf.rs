@@ -55,6 +55,10 @@ pub(super) struct LeafPass {
 }
 
 impl LeafPass {
+    pub(super) fn holds_back_a_user(&self) -> bool {
+        self.over_limit.values().any(|groups| !groups.is_empty())
+    }
+
     /// What the next round needs in order to go on.
     pub(super) fn pause(self) -> LeafProgress {
         match self.cursor.front() {
@@ -80,7 +84,7 @@ impl Pass<'_, '_, '_> {
                 let held_back = open.over_limit.entry(weight).or_default();
                 held_back.push(Reverse((share.to_bits(), position, group)));
             } else {
-                match self.serve_ask(leaf, position, &group, &mut open) {
+                match self.serve_ask(leaf, position, &group, &mut open, spent_before) {
                     Served::Yes => {
                         is_served = true;
                         self.useful_work += budget.spent() - spent_before;

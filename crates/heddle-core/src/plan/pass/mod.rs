@@ -1,9 +1,11 @@
 //! One pass over a partition: down the queue tree to the neediest leaf, one container at a time.
 //!
-//! This module chooses the leaf, [`leaf`] the ask, and [`ask`] what becomes of it.
+//! This module chooses the leaf, [`leaf`] the ask, [`ask`] what becomes of it, and [`streak`] is
+//! the short way for the most common kind.
 
 mod ask;
 mod leaf;
+mod streak;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

@@ -133,6 +133,6 @@ impl<'s> PartitionCycle<'s> {
 /// Whether a way takes any container, or another application's reservation.
 fn displaces_any(way: &Way<'_>, app: &App) -> bool {
     way.clearings.values().any(|Clearing { node, victims, .. }| {
-        !victims.is_empty() || node.reservation.as_ref().is_some_and(|held| held.app != app.id)
+        !victims.is_empty() || node.reservation.as_deref().is_some_and(|held| held.app != app.id)
     })
 }

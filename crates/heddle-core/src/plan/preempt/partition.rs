@@ -72,7 +72,7 @@ impl<'s> PartitionCycle<'s> {
                 }
             }
             let reservations =
-                reserved.preempting().filter_map(|n| state.node(n)?.reservation.as_ref());
+                reserved.preempting().filter_map(|n| state.node(n)?.reservation.as_deref());
             let victims = reservations.flat_map(|reservation| &reservation.victims);
             for victim in victims.filter_map(|id| Victim::of(state, *id)) {
                 forecast.remove(victim.owner, victim.size());
@@ -116,7 +116,7 @@ impl<'s> PartitionCycle<'s> {
     /// this took, if they have any.
     fn foresee_tags(&mut self, key: NodeKey) -> Option<usize> {
         let node = self.state.node(key)?;
-        let reservation = node.reservation.as_ref()?;
+        let reservation = node.reservation.as_deref()?;
         let tags = AskRef::of(self.state, reservation.app, reservation.key)?.committed.tags()?;
         (0..reservation.count).for_each(|_| self.choices.tags.add(reservation.app, tags, node));
         Some(reservation.count as usize * tags.len())
@@ -318,7 +318,7 @@ impl<'s> PartitionCycle<'s> {
         mut unbacked: impl Iterator<Item = NodeKey>,
     ) {
         for Clearing { node, count, victims, .. } in way.clearings.into_values() {
-            let displaced = unbacked.by_ref().chain(node.reservation.as_ref().map(|_| node.key));
+            let displaced = unbacked.by_ref().chain(node.reservation.as_deref().map(|_| node.key));
             self.steps.extend(displaced.map(|node| Step::Unreserve { node, count: u32::MAX }));
             self.steps.push(Step::Reserve { placement: ask.on(node), count, victims });
         }

@@ -281,7 +281,7 @@ impl<'s> Search<'_, 's> {
     /// the node, or by counting as all that a queue's maximum leaves.
     fn is_kept_from(&self, trial: &Trial<'_, '_>, node: &Node) -> bool {
         let PlainReservations { present, holders } = self.plain;
-        let holder = node.reservation.as_ref().map(|held| held.app);
+        let holder = node.reservation.as_deref().map(|held| held.app);
         if self.gang.is_some() && holder.is_none_or(|holder| holder == self.ask.app.id) {
             return true;
         }

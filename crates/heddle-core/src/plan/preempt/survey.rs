@@ -75,7 +75,7 @@ impl<'s> Survey<'s> {
     }
 
     fn list(&mut self, limits: &Limits<'s>, node: &'s Node, exposed: &Exposed) {
-        let (state, reservation) = (limits.state, node.reservation.as_ref());
+        let (state, reservation) = (limits.state, node.reservation.as_deref());
         let (mut between_queues, mut within) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let containers = node.containers.in_any_order().iter();
         let unwarned = containers.filter(|id| !node.has_doomed(id));
@@ -134,11 +134,11 @@ impl<'s> Survey<'s> {
 
 /// Whether the node has containers that are about to be preempted.
 pub(super) fn is_being_cleared(node: &Node) -> bool {
-    node.reservation.as_ref().is_some_and(|reservation| !reservation.victims.is_empty())
+    node.reservation.as_deref().is_some_and(|reservation| !reservation.victims.is_empty())
 }
 
 fn free_in_the_end(state: &State, node: &Node) -> Resources {
-    let Some(reservation) = node.reservation.as_ref().filter(|_| is_being_cleared(node)) else {
+    let Some(reservation) = node.reservation.as_deref().filter(|_| is_being_cleared(node)) else {
         return node.free();
     };
     let victims = reservation.victims.iter().filter_map(|id| state.container(*id));

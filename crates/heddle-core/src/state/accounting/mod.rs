@@ -16,7 +16,7 @@ use self::groups::LazyGroups;
 pub(crate) use self::groups::{NodeGroups, NodeShape};
 pub(crate) use self::nodes::NodeCounts;
 use crate::config::Settings;
-use crate::model::{App, Node};
+use crate::model::{App, Node, NodeKey};
 use crate::queues::{Entitlements, FundedLeaves};
 use crate::{AppId, Name, Partition, Queue, QueueIx, QueueTree, Resources};
 
@@ -174,6 +174,10 @@ impl Accounting {
         let is_busy = |queue: &Queue| self.apps(queue.ix).total() > 0;
         let funded = totals.funded.get_or_init(|| self.tree.funded_leaves(partition, is_busy));
         self.tree.entitlements(settings, partition, totals.total, funded)
+    }
+
+    pub(crate) fn nodes_on_notice(&self) -> BTreeSet<NodeKey> {
+        self.partitions.values().flat_map(|totals| &totals.nodes.on_notice).copied().collect()
     }
 
     pub(crate) fn is_busy(&self, path: &str) -> bool {

@@ -18,6 +18,8 @@ pub(crate) struct NodeCounts {
     /// Those of `departed` that may not register until they are recommissioned.
     pub decommissioned: u32,
     pub unhealthy: BTreeSet<NodeKey>,
+    /// The nodes that are draining or have been resized, which alone can have a deadline.
+    pub on_notice: BTreeSet<NodeKey>,
     /// The part of the reservations that their nodes have yet to free. It counts as used, though
     /// other containers still hold it.
     pub overhang: Resources,
@@ -43,6 +45,9 @@ impl NodeCounts {
     }
 
     pub(super) fn count(&mut self, node: &Node, sign: Sign) {
+        if node.is_draining() || node.resized.is_some() {
+            sign.list(&mut self.on_notice, node.key);
+        }
         match node.state() {
             NodeState::Running if node.label.held => sign.count(&mut self.held, true),
             NodeState::Running => {

@@ -315,6 +315,7 @@ pub(super) fn new_app(
         leaf,
         used: BTreeMap::new(),
         outstanding: 0,
+        launch_bytes: 0,
         reserved: BTreeMap::new(),
         doomed: BTreeSet::new(),
     }

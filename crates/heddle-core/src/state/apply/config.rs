@@ -56,13 +56,18 @@ impl State {
         // The version in force is always kept, since the next one is numbered from it.
         let kept = self.policy().bounds.config_versions.max(1);
         push_bounded(&mut self.stored.versions, Arc::new(version), kept);
-        for node in self.stored.nodes.values_mut() {
-            node.total = config.settings.resource_types.resolve(&node.spec.capacity);
+        let former = std::mem::replace(&mut self.stored.config, config.clone());
+        if former.settings.resource_types != config.settings.resource_types {
+            for node in self.stored.nodes.values_mut() {
+                node.total = config.settings.resource_types.resolve(&node.spec.capacity);
+                self.changes.nodes.insert(node.key);
+            }
         }
-        self.stored.config = config;
         self.stored.epoch += 1;
         self.rebuild_accounting(tree);
-        self.settle_all_labels();
+        if former.settings.labels != config.settings.labels {
+            self.settle_all_labels();
+        }
         self.forget_old_apps();
         Ok(())
     }

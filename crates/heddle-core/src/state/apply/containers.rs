@@ -104,10 +104,11 @@ impl State {
 
     /// Orders a granted container started. A repeat, or one for an ended container, does nothing.
     pub(super) fn launch(&mut self, app: AppId, id: ContainerId, launch: Bytes) {
-        let app = self.stored.apps.get_mut(&app);
-        let Some(container) = app.and_then(|app| app.containers.get_mut(&id)) else { return };
+        let Some(app) = self.stored.apps.get_mut(&app).map(Box::as_mut) else { return };
+        let Some(container) = app.containers.get_mut(&id) else { return };
         if container.phase == Phase::Granted {
             container.phase = Phase::Starting(launch.into());
+            app.launch_bytes += container.launch_bytes();
             self.changes.orders.insert(container.node);
         }
     }
@@ -125,6 +126,7 @@ impl State {
             return false;
         };
         if container.phase != Phase::Running {
+            app.launch_bytes -= container.launch_bytes();
             container.phase = Phase::Running;
             let (is_master, granted_ms) = (container.is_master(), container.granted_ms);
             self.stored.nodes.entry(node).and_modify(|node| node.containers.mark_started(&id));
@@ -212,6 +214,7 @@ impl State {
         let app = self.stored.apps.get_mut(&id.app())?;
         let container = app.containers.remove(&id)?;
         app.spent += app.spent_by(id, &container, self.stored.now_ms);
+        app.launch_bytes -= container.launch_bytes();
         app.doomed.remove(&id);
         if let Some(used) = container.terms.label.and_then(|i| app.labels.get_mut(usize::from(i))) {
             used.lower(1, self.stored.serial);

@@ -7,7 +7,8 @@ use crate::config::{LabelAccess, QueueConfig};
 use crate::model::NodeKey;
 use crate::state::accounting::Sign;
 use crate::{
-    AppId, Label, LabelExpr, Labels, NodeTarget, Partition, Refusal, Resources, State, Table,
+    AppId, ContainerId, Label, LabelExpr, Labels, NodeTarget, Partition, Refusal, Resources, State,
+    Table,
 };
 
 impl State {
@@ -104,9 +105,8 @@ impl State {
 
     /// Gives each node the label that it should have, and moves its containers' charges with it.
     pub(super) fn settle_labels(&mut self, keys: Vec<NodeKey>) {
-        // Summed first: a whole cluster can move at once, and it has far fewer applications than
-        // containers.
-        let mut moved = BTreeMap::<_, Table<AppId, Resources>>::new();
+        // For each partition that nodes leave and each that they join, those nodes.
+        let mut moves = BTreeMap::<_, Vec<NodeKey>>::new();
         for key in keys {
             let Some(node) = self.node(key) else { continue };
             let label = self.label_for(&node.spec);
@@ -116,33 +116,44 @@ impl State {
             let (from, to) = (node.partition().clone(), label.partition.clone());
             if from != to {
                 self.unreserve(key);
-                self.move_charges(key, &to, moved.entry((from.clone(), to.clone())).or_default());
-                self.changes.vacated.insert(from);
+                moves.entry((from, to)).or_default().push(key);
             }
             self.edit_node(key, |node| node.label = label);
             self.relabel_increases(key);
         }
-        for ((from, to), charges) in moved {
-            for (id, size) in &charges {
-                let Some(app) = self.stored.apps.get_mut(id) else { continue };
-                self.accounting.account_used(app, &from, *size, Sign::Minus);
-                self.accounting.account_used(app, &to, *size, Sign::Plus);
+        for ((from, to), nodes) in moves {
+            for (app, containers) in self.containers_by_app(&nodes) {
+                self.move_charges(app, &containers, &from, &to);
             }
+            self.changes.vacated.insert(from);
         }
     }
 
-    /// Charges a node's AMs to `to`, and adds up what each application uses on the node.
-    fn move_charges(&mut self, key: NodeKey, to: &Partition, used: &mut Table<AppId, Resources>) {
-        for id in self.stored.nodes.get(&key).iter().flat_map(|node| node.containers.in_any_order())
-        {
-            let Some(app) = self.stored.apps.get_mut(&id.app()) else { continue };
-            let Some(container) = app.containers.get(id) else { continue };
-            *used.entry(app.id).or_default() += container.size();
-            if container.is_master() {
-                self.accounting.account_activation(app, Sign::Minus);
-                app.attempt.am_partition = to.clone();
-                self.accounting.account_activation(app, Sign::Plus);
+    /// A whole cluster can move at once, and finding its containers is several times quicker one
+    /// application at a time.
+    fn containers_by_app(&self, nodes: &[NodeKey]) -> Table<AppId, Vec<ContainerId>> {
+        let mut by_app = Table::<_, Vec<_>>::default();
+        for node in nodes.iter().filter_map(|key| self.node(*key)) {
+            for id in node.containers.in_any_order() {
+                by_app.entry(id.app()).or_default().push(*id);
             }
+        }
+        by_app
+    }
+
+    fn move_charges(&mut self, app: AppId, ids: &[ContainerId], from: &Partition, to: &Partition) {
+        let Some(app) = self.stored.apps.get_mut(&app) else { return };
+        let (mut used, mut has_master) = (Resources::ZERO, false);
+        for container in ids.iter().filter_map(|id| app.containers.get(id)) {
+            used += container.size();
+            has_master |= container.is_master();
+        }
+        self.accounting.account_used(app, from, used, Sign::Minus);
+        self.accounting.account_used(app, to, used, Sign::Plus);
+        if has_master {
+            self.accounting.account_activation(app, Sign::Minus);
+            app.attempt.am_partition = to.clone();
+            self.accounting.account_activation(app, Sign::Plus);
         }
     }
 }

@@ -40,7 +40,7 @@ impl State {
             total: settings.resource_types.resolve(&spec.capacity),
             // Settled here, so that no placement and no query ever sees another label.
             label: self.label_for(&spec),
-            spec,
+            spec: spec.into(),
             drain,
             departure: None,
             reservation: None,
@@ -89,7 +89,7 @@ impl State {
             }
         }
         if let Some(label) = report.reported_label {
-            self.edit_node(key, |node| node.spec.reported_label = label);
+            self.edit_node(key, |node| node.spec_mut().reported_label = label);
             self.settle_label(key);
             self.note_description(key, |described| &mut described.label);
         }
@@ -97,7 +97,7 @@ impl State {
             if self.level() < 3 || self.node(key).is_some_and(|node| node.drain.is_none()) {
                 self.write_off_if_unhealthy(key, &health_report);
             }
-            self.edit_node(key, |node| node.spec.health_report = health_report);
+            self.edit_node(key, |node| node.spec_mut().health_report = health_report);
         }
     }
 

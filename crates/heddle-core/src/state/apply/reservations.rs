@@ -28,7 +28,7 @@ impl State {
         };
         self.accounting.account_used(app, node.partition(), reservation.held(), Sign::Plus);
         app.reserved.entry(placement.key).or_default().add(node.key, count);
-        self.accounting.change_room(node, |node| node.reservation = Some(reservation));
+        self.accounting.change_room(node, |node| node.reservation = Some(reservation.into()));
         self.changes.nodes.insert(node.key);
         self.changes.demand.insert(app.id);
         self.warn(placement.node, victims);
@@ -38,7 +38,7 @@ impl State {
     /// it. That is none unless the reservation lacks only a named resource.
     pub(crate) fn spare_room(&self, node: &Node) -> Resources {
         let plain =
-            node.reservation.as_ref().filter(|it| it.victims.is_empty() && self.level() >= 3);
+            node.reservation.as_deref().filter(|it| it.victims.is_empty() && self.level() >= 3);
         let for_named = plain.filter(|reservation| reservation.size.has_named());
         for_named.map_or(Resources::ZERO, |reservation| node.free() - reservation.held())
     }
@@ -98,7 +98,7 @@ impl State {
         ask: AskKey,
     ) -> impl DoubleEndedIterator<Item = (NodeKey, u32)> {
         let nodes = self.reserved_for(app, ask).into_iter().flat_map(|held| &held.nodes);
-        nodes.filter_map(|&key| Some((key, self.node(key)?.reservation.as_ref()?.count)))
+        nodes.filter_map(|&key| Some((key, self.node(key)?.reservation.as_deref()?.count)))
     }
 
     /// Has AMs told whether these containers of a node are to be killed, which may have changed.

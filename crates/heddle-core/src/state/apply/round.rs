@@ -4,7 +4,7 @@
 use crate::command::{Overdue, Placement, Run, Step};
 use crate::constraints::TagCounts;
 use crate::filter::NodeFilter;
-use crate::model::{AskKey, Departure, Exit, Locality, Node, Phase, exit_status};
+use crate::model::{Ask, AskKey, Departure, Exit, Locality, Node, Phase, exit_status};
 use crate::state::accounting::Sign;
 use crate::{AppId, AttemptId, ContainerId, Partition, QueueTree, Resources, State};
 
@@ -14,7 +14,7 @@ impl State {
             Step::Activate(attempt) => self.activate(attempt),
             Step::Place(placement) => {
                 let Some((node, locality)) = self.recheck(&placement, None) else { return };
-                let for_another = node.reservation.as_ref().is_some_and(|reservation| {
+                let for_another = node.reservation.as_deref().is_some_and(|reservation| {
                     (reservation.app, reservation.key) != (placement.attempt.app, placement.key)
                 });
                 let room = if for_another { self.spare_room(node) } else { node.free() };
@@ -60,12 +60,10 @@ impl State {
         self.place_on(attempt, key, chosen, |node| calculator.fits(size, node.free()));
     }
 
-    /// Whether the ask is for tasks, and no grant changes which nodes suit the next one.
+    /// Whether the ask is for tasks, and [plain](Ask::is_plain).
     pub(crate) fn has_plain_ask(&self, app: AppId, key: AskKey) -> bool {
         let app = self.live_app(app).filter(|app| !app.awaits_master());
-        app.and_then(|app| app.attempt.asks.get(&key)).is_some_and(|ask| {
-            ask.places.is_empty() && ask.constraints.is_none() && ask.increase().is_none()
-        })
+        app.and_then(|app| app.attempt.asks.get(&key)).is_some_and(Ask::is_plain)
     }
 
     /// The node and its closeness to the ask, if both are still as the planner saw them. Only a

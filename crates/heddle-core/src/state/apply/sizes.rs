@@ -38,7 +38,7 @@ impl State {
         let victims = eviction.as_ref().map(|it| it.victims.clone()).unwrap_or_default();
         let resized = Resized { at_ms: self.stored.now_ms, eviction };
         let resized = Since::if_at(self.level(), Some(Box::new(resized)));
-        self.stored.nodes.entry(key).and_modify(|node| node.resized = resized);
+        self.edit_node(key, |node| node.resized = resized);
         self.warn(key, victims);
     }
 
@@ -51,7 +51,7 @@ impl State {
         let shrunk = !node.used.fits_in(&total);
         self.stored.yarn.managers.entry(key).and_modify(|manager| manager.shrunk = shrunk);
         self.unreserve(key);
-        self.edit_node(key, |node| (node.total, node.spec.capacity) = (total, capacity));
+        self.edit_node(key, |node| (node.total, node.spec_mut().capacity) = (total, capacity));
     }
 
     /// Kills `victims` in turn, for as long as the node is overfilled.

@@ -21,7 +21,7 @@ impl State {
                     manager.cleanup.drain(..count);
                 }
                 if let Some(attributes) = attributes {
-                    self.edit_node(node, |node| node.spec.attributes = attributes);
+                    self.edit_node(node, |node| node.spec_mut().attributes = attributes);
                     self.settle_label(node);
                     self.begin_turn(node);
                     self.note_description(node, |described| &mut described.attributes);
@@ -182,8 +182,8 @@ impl State {
             self.end_all_but(&running, key, &spec.id);
         }
         self.edit_node(key, |node| {
-            node.spec.attributes = spec.attributes;
-            node.spec.reported_label = spec.reported_label;
+            node.spec_mut().attributes = spec.attributes;
+            node.spec_mut().reported_label = spec.reported_label;
         });
         self.settle_label(key);
         self.resize(key, spec.capacity);

@@ -175,7 +175,7 @@ impl Trial<'_> {
         let recommission =
             (!recommissioned.is_empty()).then_some(Command::Recommission(recommissioned));
         let starts = started.into_iter().filter_map(|id| {
-            let spec = self.origin.state.node_named(id)?.spec.clone();
+            let spec = NodeSpec::clone(&self.origin.state.node_named(id)?.spec);
             let (boot_id, health_report) = (spec.boot_id.wrapping_add(1), String::new());
             Some(Command::RegisterNode(Box::new(NodeSpec { boot_id, health_report, ..spec })))
         });

@@ -44,7 +44,7 @@ pub(super) fn judge_group(
     seen: &mut Groups,
 ) -> Verdict {
     for hold in &group.reserve {
-        let held = after.node(hold.placement.node).and_then(|node| node.reservation.as_ref());
+        let held = after.node(hold.placement.node).and_then(|node| node.reservation.as_deref());
         require!(held.is_some_and(|it| it.app == hold.placement.attempt.app), "was void");
     }
     seen.held += usize::from(!group.reserve.is_empty());

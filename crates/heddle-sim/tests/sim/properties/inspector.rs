@@ -177,7 +177,7 @@ fn judge(state: &State, step: &Step, seen: &mut Seen) -> Verdict {
         Step::Preempt(victim) => {
             seen.preempted += 1;
             let node = state.container(*victim).and_then(|victim| state.node(victim.node));
-            let reservation = node.and_then(|node| node.reservation.as_ref());
+            let reservation = node.and_then(|node| node.reservation.as_deref());
             require!(reservation.is_some_and(|r| r.victims.contains(victim)), "was not announced");
             judge_kill(state, *victim, &mut seen.kills)?;
         }

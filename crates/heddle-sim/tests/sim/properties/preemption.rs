@@ -31,7 +31,7 @@ pub(super) struct Kills {
 pub(super) fn judge_kill(state: &State, id: ContainerId, kills: &mut Kills) -> Verdict {
     let (owner, victim) = state.live_app(id.app()).zip(state.container(id)).ok_or("has ended")?;
     let node = state.node(victim.node).ok_or("is on no node")?;
-    let reservation = node.reservation.as_ref().ok_or("was not announced")?;
+    let reservation = node.reservation.as_deref().ok_or("was not announced")?;
     let asker = state.live_app(reservation.app).ok_or("is for no application")?;
     let leaf = |app: &App| state.queues().at(&app.queue).ok_or("is in no queue");
     let (partition, config) = (node.partition(), &leaf(owner)?.config);

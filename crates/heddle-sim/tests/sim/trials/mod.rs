@@ -67,7 +67,7 @@ pub(crate) fn follow(cluster: &mut Simulation, changes: &[Change]) -> Result<(),
     }
     for change in changes {
         let restart = |cluster: &mut Simulation, id| {
-            let spec = cluster.state().node_named(id).unwrap().spec.clone();
+            let spec = NodeSpec::clone(&cluster.state().node_named(id).unwrap().spec);
             cluster.start_node(NodeSpec { health_report: String::new(), ..spec })
         };
         let target = || change.subject().parse().unwrap();
