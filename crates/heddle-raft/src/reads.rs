@@ -22,6 +22,9 @@ const BARRIER_TIMEOUT: Duration = Duration::from_secs(3);
 /// The pause between rounds that no caller needs immediately. A round costs a call to every
 /// follower, so running rounds back to back would take a core.
 const BATCHED_SPACING: Duration = Duration::from_millis(5);
+/// How long a round on a busy leader waits for an entry's acknowledgements, before it calls the
+/// followers itself.
+const WAIT_FOR_AN_ENTRY: Duration = Duration::from_millis(15);
 
 type ReadIndex = Result<u64, Unavailable>;
 
@@ -76,6 +79,7 @@ impl Replica {
     }
 
     pub(crate) async fn run_read_rounds(self: Arc<Self>) {
+        let mut is_crowded = false;
         loop {
             self.read_rounds.wanted.notified().await;
             // Later callers wait for the next round: this index could miss their writes.
@@ -86,10 +90,11 @@ impl Replica {
             let next_round = Instant::now() + BATCHED_SPACING;
             let RaftStatus { role, leader, .. } = self.raft_status.borrow().clone();
             let outcome = match leader {
-                _ if role == Role::Leader => self.confirm_with_quorum().await,
+                _ if role == Role::Leader => self.confirm_leader(is_crowded).await,
                 Some(leader) => self.ask_leader(&leader).await,
                 None => Err(self.not_leading()),
             };
+            is_crowded = !self.read_rounds.waiting.lock().is_empty();
             for caller in callers {
                 let _ = caller.send(outcome.clone());
             }
@@ -97,9 +102,21 @@ impl Replica {
         }
     }
 
-    async fn confirm_with_quorum(&self) -> ReadIndex {
-        let option =
-            LinearizerOption::from(ReadPolicy::ReadIndex).with_wait_timeout(CONFIRM_TIMEOUT);
+    /// A quorum's answers to any later message confirm the leader. So where rounds follow each other
+    /// without a pause while entries are being written, they send nothing of their own.
+    async fn confirm_leader(&self, is_crowded: bool) -> ReadIndex {
+        if is_crowded && self.metrics(|it| it.last_log_index > it.last_applied.index()) {
+            let listening = LinearizerOption::new(Some(Duration::ZERO), false);
+            if let Ok(index) = self.confirm_by(listening.with_wait_timeout(WAIT_FOR_AN_ENTRY)).await
+            {
+                return Ok(index);
+            }
+        }
+        let calling = LinearizerOption::from(ReadPolicy::ReadIndex);
+        self.confirm_by(calling.with_wait_timeout(CONFIRM_TIMEOUT)).await
+    }
+
+    async fn confirm_by(&self, option: LinearizerOption) -> ReadIndex {
         match self.consensus.get_read_linearizer(option).await {
             Ok(linearizer) => Ok(linearizer.read_log_id().index()),
             Err(RaftError::APIError(LinearizableReadError::QuorumNotEnough(_))) => {

@@ -62,15 +62,21 @@ pub(crate) enum Call {
 impl Call {
     /// Whether such calls come in great numbers, and wait for nothing but the log.
     pub(crate) fn is_routine(&self) -> bool {
+        self.is_of_a_node() || self.is_allocate()
+    }
+
+    pub(crate) fn is_of_a_node(&self) -> bool {
         matches!(
             self,
             Self::Heartbeat(_)
                 | Self::NodeManagerHeartbeat(_)
-                | Self::Allocate(_)
-                | Self::AllocateByEdits(_)
                 | Self::RegisterNode(_)
                 | Self::Write { request: Request::RegisterNodeManager(_), .. }
         )
+    }
+
+    pub(crate) fn is_allocate(&self) -> bool {
+        matches!(self, Self::Allocate(_) | Self::AllocateByEdits(_))
     }
 }
 

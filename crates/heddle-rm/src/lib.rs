@@ -30,6 +30,7 @@ mod queue_edit;
 mod reads;
 mod routing;
 mod service;
+mod standby;
 mod stored;
 mod succession;
 mod summary;

@@ -15,6 +15,7 @@ use crate::audit::{Record, Trail};
 use crate::clocks::Clocks;
 use crate::digests::RecentDigests;
 use crate::pauses::Pauses;
+use crate::standby::StandbyPlanner;
 use crate::stored::{LoggedEntry, Snapshot};
 use crate::summary::Summary;
 
@@ -73,6 +74,7 @@ pub(crate) struct Replicated {
     /// The state's revocations, for this replica's connections.
     pub revocations: Revocations,
     pub pauses: Pauses,
+    pub planner: StandbyPlanner,
 }
 
 impl Replicated {
@@ -90,6 +92,7 @@ impl Replicated {
             clocks,
             revocations,
             pauses: Pauses::default(),
+            planner: StandbyPlanner::default(),
         }
     }
 
@@ -132,6 +135,7 @@ impl Replicated {
         let applied = RwLockWriteGuard::downgrade(applied);
 
         let ended = std::mem::take(&mut receipt.changes.ended);
+        self.planner.follow(&receipt.changes);
         *self.receipt.lock() = Some(receipt);
         if self.has_replayed.load(Ordering::Relaxed) {
             let digest = RecentDigests::due_after_entry(before_ms, &applied);
@@ -168,6 +172,7 @@ impl Machine for Replicated {
         self.revocations.merge(restored.state.revocations());
         // Freeing a large state takes long, so that happens after the lock is released.
         let _replaced = std::mem::replace(&mut *self.applied.write(), restored);
+        self.planner.reset();
         Ok(())
     }
 

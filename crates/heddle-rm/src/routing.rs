@@ -29,7 +29,7 @@ const WAIT_FOR_NEW_LEADER: Duration = Duration::from_millis(500);
 impl Service {
     pub(crate) async fn call(&self, call: Call, wait: Duration) -> Answer {
         let (call, poll_until) = (Arc::new(call), Instant::now() + wait.min(MAX_WAIT));
-        let mut cause = Unavailable::NoLeader.to_string();
+        let mut cause = None;
         let persist = async {
             let (mut own, mut raft_status) = (self.leadership.subscribe(), self.raft.raft_status());
             loop {
@@ -37,7 +37,7 @@ impl Service {
                 let leadership = own.borrow_and_update().clone();
                 let leader = {
                     let now = raft_status.borrow_and_update();
-                    now.leader.clone().filter(|_| now.role != Role::Leader)
+                    now.leader.as_ref().filter(|_| now.role != Role::Leader).cloned()
                 };
                 let tried = match (leadership, leader) {
                     (Some(leadership), _) => leadership.serve(call.clone(), wait).await,
@@ -50,7 +50,7 @@ impl Service {
                     (None, None) => Err(Unavailable::NoLeader.into()),
                 };
                 match tried {
-                    Err(Error::Unavailable(why)) => cause = why,
+                    Err(Error::Unavailable(why)) => cause = Some(why),
                     answered => return answered,
                 }
                 tokio::select! {
@@ -64,6 +64,7 @@ impl Service {
         let answered = timeout_at(poll_until + HOLD, persist).await;
         answered.unwrap_or_else(|_| {
             let standby = standing_by(&self.replicated.read().state);
+            let cause = cause.unwrap_or_else(|| Unavailable::NoLeader.to_string());
             Err(standby.unwrap_or_else(|| self.no_quorum(&cause)))
         })
     }

@@ -113,6 +113,7 @@ impl Service {
             cause = self.raft.failed() => cause,
             cause = self.lead_when_elected(founding) => cause,
             never = self.watch_peers() => never,
+            never = self.replicated.keep_planner_ready() => never,
             never = Freezes::watch(&self.freezes) => never,
         }
     }

@@ -3,40 +3,30 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bytes::Bytes;
-use futures::{StreamExt, stream};
-use heddle_listen::Reservation;
+use futures::StreamExt;
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Mutex, Semaphore};
+use tokio::time::timeout;
 use tokio_util::either::Either;
 
+use super::calls::Calls;
 use super::handshake::Handshake;
 use super::memory::{Rooms, Share, check_body};
-use super::reply::{self, End};
+use super::reply::End;
 use super::wrapping::{Writer, unwrapped};
-use super::{Call, Handler, Identity, Limits};
+use super::{Handler, Identity, Limits};
 use crate::frame::{self, Frames, MAX_HANDSHAKE_FRAME_BYTES, Malformed, Parts};
-use crate::headers::{CONTEXT_CALL, Context, ErrorCode, MethodHeader, PING_CALL, RequestHeader};
+use crate::headers::{CONTEXT_CALL, Context, ErrorCode, RequestHeader};
 use crate::sasl::Layer;
-use crate::{Activity, Exception};
 
 /// How long a refused client has to read the reason.
 const LINGER: Duration = Duration::from_secs(2);
-/// The length in front of each frame.
-const LENGTH_BYTES: u64 = 4;
 /// Every node has a connection, and a longer frame is read straight into its own buffer.
 const READ_AHEAD_BYTES: usize = 1 << 10;
-
-/// A reply on its way out. The reply holds its call's share of the budget until it is written,
-/// which bounds the queue. It is boxed because even an idle connection's queue has room for 32.
-type Reply = Box<(Vec<u8>, (OwnedSemaphorePermit, Reservation))>;
 
 pub(crate) async fn run(
     (reader, socket): (impl AsyncRead + Unpin + Send, impl AsyncWrite + Unpin),
@@ -74,10 +64,10 @@ impl<R: AsyncRead + Unpin + Send, W: AsyncWrite + Unpin> Connection<R, W> {
         share: Share,
     ) -> Result<Infallible, End> {
         let Self { frames, writer, peer, limits } = self;
-        let (activity, peer, limits) = (handler.activity(), *peer, *limits);
+        let (activity, peer, limits) = (handler.activity(), *peer, &*limits);
         let _open = activity.hold(|it| &mut it.open_connections);
         // The handshake is boxed, so that its state is not kept for the life of the connection.
-        let opening = Box::pin(open(frames, writer, &*handler, peer, &share, limits));
+        let opening = Box::pin(open(frames, writer, &*handler, peer, &share, *limits));
         let opened = timeout(limits.handshake, opening).await?;
         activity.count(|it| {
             it.admitted_connections += u64::from(opened.is_ok());
@@ -94,13 +84,18 @@ impl<R: AsyncRead + Unpin + Send, W: AsyncWrite + Unpin> Connection<R, W> {
             }
         };
 
-        let (identity, (replies, outbox)) = (Arc::new(identity), mpsc::unbounded_channel());
-        let calls = Calls { handler, activity, identity, peer, limits, share, replies };
-        // When reading ends, the writer still finishes its frames, so that a final error can
-        // follow.
-        let reading = async { Ok(calls.read(reader, protocol).await) };
-        let (end, ()) = tokio::try_join!(reading, write_replies(writer, outbox, limits.write))?;
-        end
+        let calls = Calls {
+            handler: &*handler,
+            session: Default::default(),
+            activity: &activity,
+            identity: Arc::new(identity),
+            peer,
+            limits,
+            share: &share,
+            budget: Semaphore::new(limits.frame_bytes as usize),
+            writer: Mutex::new(writer),
+        };
+        calls.serve(reader, protocol).await
     }
 
     async fn send_final_error(&mut self, words: &[u8]) -> io::Result<u64> {
@@ -153,115 +148,6 @@ async fn open<'a, R: AsyncRead + Unpin + Send, W: AsyncWrite + Unpin, H: Handler
     Ok(Opened { reader, identity, protocol })
 }
 
-/// The reading side of a connection whose client is known.
-struct Calls<H> {
-    handler: Arc<H>,
-    activity: Arc<Activity>,
-    identity: Arc<Identity>,
-    peer: SocketAddr,
-    limits: Limits,
-    share: Share,
-    replies: mpsc::UnboundedSender<Reply>,
-}
-
-impl<H: Handler> Calls<H> {
-    /// Runs each call as a task, so that one whose client has stalled still releases what it holds.
-    async fn read(
-        self,
-        reader: impl AsyncRead + Unpin,
-        mut admitted_to: String,
-    ) -> Result<Infallible, End> {
-        let Limits { frame_bytes, calls_per_connection, idle, .. } = self.limits;
-        // One budget bounds both bytes and calls, since a small call pays for a full share.
-        let room = Arc::new(Semaphore::new(frame_bytes as usize));
-        let least_cost = frame_bytes / calls_per_connection;
-        let (mut running, session) = (JoinSet::new(), Arc::default());
-        // A stream keeps its place in a frame when the loop turns to something else.
-        let mut frames = pin!(stream::unfold(reader, |mut reader| async {
-            Some((self.share.receive(&mut reader, &self.limits).await, reader))
-        }));
-        loop {
-            let (frame, request_room) = tokio::select! {
-                Some(frame) = frames.next() => frame?,
-                Some(ended) = running.join_next() => {
-                    ended.map_err(io::Error::from)?;
-                    continue;
-                }
-                () = sleep(idle), if running.is_empty() => return Err(End::Idle),
-            };
-            self.activity.count(|it| it.received_bytes += LENGTH_BYTES + frame.0.len() as u64);
-            let Request { header, parts } = Request::of(frame)?;
-            match header.call_id {
-                0.. => {
-                    let cost = least_cost.max(parts.0.len() as u32);
-                    let call = self.parse(&header, parts)?;
-                    if call.protocol != admitted_to {
-                        let admit = self.handler.admit(&self.identity, self.peer, &call.protocol);
-                        Box::pin(admit).await.map_err(End::unauthorized)?;
-                        admitted_to.clone_from(&call.protocol);
-                    }
-                    let (arrived, waiting) =
-                        (Instant::now(), self.activity.hold(|it| &mut it.waiting_calls));
-                    let permit = room.clone().acquire_many_owned(cost).await;
-                    let permit = permit.expect("the semaphore is never closed");
-                    let (handler, replies) = (self.handler.clone(), self.replies.clone());
-                    let (activity, share) = (self.activity.clone(), self.share.clone());
-                    let session = Arc::clone(&session);
-                    running.spawn(async move {
-                        drop(waiting);
-                        let result = measured(&*handler, &*session, &activity, call, arrived).await;
-                        drop(request_room);
-                        let (result, reply_room) = share.admit_reply(result);
-                        let reply = reply::to_call(header, result);
-                        activity.count(|it| it.sent_bytes += reply.len() as u64);
-                        // Sending fails only if the connection has ended.
-                        let _ = replies.send(Box::new((reply, (permit, reply_room))));
-                    });
-                }
-                PING_CALL => {}
-                other => {
-                    let message = format!("Unknown out of band call #{other}");
-                    return Err(End::violation(ErrorCode::InvalidHeader, message));
-                }
-            }
-        }
-    }
-
-    fn parse(&self, header: &RequestHeader, mut parts: Parts) -> Result<Call, End> {
-        let MethodHeader { method, protocol, .. } = parts.message()?;
-        let body = parts.bytes()?;
-        check_body(&body)?;
-        let (identity, peer) = (self.identity.clone(), self.peer);
-        let (client_id, number) = (header.client_id.clone(), header.call_id.cast_unsigned());
-        Ok(Call { identity, peer, client_id, number, protocol, method, body })
-    }
-}
-
-async fn measured<H: Handler>(
-    handler: &H,
-    session: &H::Session,
-    activity: &Arc<Activity>,
-    call: Call,
-    arrived: Instant,
-) -> Result<Bytes, Exception> {
-    let _running = activity.hold(|it| &mut it.running_calls);
-    let (method, began) = (call.method.clone(), Instant::now());
-    let result = handler.call(call, session).await;
-    activity.count_call(method, &result, began - arrived, began.elapsed());
-    result
-}
-
-async fn write_replies(
-    writer: &mut Writer<impl AsyncWrite + Unpin>,
-    mut outbox: mpsc::UnboundedReceiver<Reply>,
-    patience: Duration,
-) -> Result<(), End> {
-    while let Some(reply) = outbox.recv().await {
-        timeout(patience, writer.write(&reply.0)).await??;
-    }
-    Ok(())
-}
-
 /// The next frame of a handshake.
 pub(super) async fn next_request(
     frames: &mut Frames<impl AsyncRead + Unpin>,
@@ -277,8 +163,8 @@ pub(super) async fn next_request(
 
 /// A frame's header, and the parts after it.
 pub(super) struct Request {
-    header: RequestHeader,
-    parts: Parts,
+    pub header: RequestHeader,
+    pub parts: Parts,
 }
 
 impl Request {

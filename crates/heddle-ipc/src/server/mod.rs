@@ -1,6 +1,7 @@
-//! The server: one task for each connection, and one for each call.
+//! The server: one task for each connection.
 
 pub(crate) mod activity;
+mod calls;
 pub(crate) mod connection;
 mod handshake;
 pub(crate) mod memory;

@@ -1,7 +1,7 @@
 //! A call's way through the leader.
 //!
-//! No answer leaves here that a quorum has not vouched for since the call arrived: either the call's
-//! own proposal was committed, or a read barrier confirmed that the state is current.
+//! No answer leaves here that a quorum has not vouched for since the call arrived: either an entry
+//! that was proposed since then has been committed, or a read barrier has confirmed the leader.
 
 use std::sync::Arc;
 

@@ -1,11 +1,13 @@
 //! Each user's share of the memory that applications may take, and the nodes' own.
 
+use std::mem::discriminant;
+
 use heddle_core::command::Command;
 use heddle_core::units::memory;
 use heddle_core::{Name, Refusal, State};
 use rustc_hash::FxHashMap;
 
-/// Measuring costs a pass over applications and nodes, so refusals within this time share one.
+/// Measuring costs a pass over applications or nodes, so refusals within this time share one.
 const MEASURE_EVERY_MS: u64 = 100;
 /// Exits and failed attempts gather without being charged, so no measurement is trusted for longer.
 const TRUSTED_FOR_MS: u64 = 10_000;
@@ -25,13 +27,14 @@ pub(super) struct MemoryShares {
     total_bytes: usize,
     /// What the entry being made adds, which no measurement of the state shows yet.
     unapplied: FxHashMap<Account, usize>,
-    measured_ms: Option<u64>,
+    /// When the users' footprints were last measured, and when the nodes'.
+    measured_ms: [Option<u64>; 2],
 }
 
 impl MemoryShares {
     pub(super) fn new(limit_bytes: usize) -> Self {
         let (held, unapplied) = Default::default();
-        Self { limit_bytes, held, total_bytes: 0, unapplied, measured_ms: None }
+        Self { limit_bytes, held, total_bytes: 0, unapplied, measured_ms: [None; 2] }
     }
 
     /// Says that every command allowed so far has been applied.
@@ -51,12 +54,13 @@ impl MemoryShares {
             (None, 0) => return Ok(()),
             (None, bytes) => (Account::Nodes, bytes),
         };
-        let age_ms = self.measured_ms.map_or(u64::MAX, |at_ms| now_ms.saturating_sub(at_ms));
+        let kind = usize::from(account == Account::Nodes);
+        let age_ms = self.measured_ms[kind].map_or(u64::MAX, |at_ms| now_ms.saturating_sub(at_ms));
         if age_ms >= TRUSTED_FOR_MS
             || (age_ms >= MEASURE_EVERY_MS && self.check(&account, bytes).is_err())
         {
-            self.measure(state);
-            self.measured_ms = Some(now_ms);
+            self.measure_all_like(&account, state);
+            self.measured_ms[kind] = Some(now_ms);
         }
         self.check(&account, bytes)?;
         self.total_bytes += bytes;
@@ -93,11 +97,18 @@ impl MemoryShares {
         }))
     }
 
-    fn measure(&mut self, state: &State) {
-        self.held.clone_from(&self.unapplied);
-        let users = state.footprints().map(|(user, bytes)| (Account::User(user.clone()), bytes));
-        for (account, bytes) in users.chain([(Account::Nodes, state.footprint_of_nodes())]) {
-            *self.held.entry(account).or_default() += bytes;
+    /// Measures every user, or the nodes. Neither's share depends on the other.
+    fn measure_all_like(&mut self, like: &Account, state: &State) {
+        let is_like = |account: &Account| discriminant(account) == discriminant(like);
+        self.held.retain(|account, _| !is_like(account));
+        let unapplied = self.unapplied.iter().filter(|(account, _)| is_like(account));
+        self.held.extend(unapplied.map(|(account, bytes)| (account.clone(), *bytes)));
+        let mut add = |account, bytes| *self.held.entry(account).or_default() += bytes;
+        match like {
+            Account::Nodes => add(Account::Nodes, state.footprint_of_nodes()),
+            Account::User(_) => {
+                state.footprints().for_each(|(user, bytes)| add(Account::User(user.clone()), bytes))
+            }
         }
         self.total_bytes = self.held.values().sum();
     }

@@ -25,7 +25,7 @@ use heddle_core::command::{Command, Entry, Founding};
 use heddle_core::format::{Since, require_level};
 use heddle_core::model::Policy;
 use heddle_core::yarn::SuccessionCommand;
-use heddle_core::{LivenessMonitor, Refusal, State};
+use heddle_core::{LivenessMonitor, Planner, Refusal, State};
 
 pub(crate) use self::batcher::Change;
 use self::batcher::ProposalBatcher;
@@ -38,9 +38,13 @@ use self::memory::MemoryShares;
 use self::scheduler::Scheduler;
 use self::turns::Turns;
 use self::vitals::HeardVitals;
-use crate::calls::Answer;
+use crate::calls::{Answer, Call};
 use crate::machine::{Applied, Receipt};
 use crate::stored::LoggedEntry;
+
+/// For how long an entry in flight may keep calls from a read barrier. A barrier needs no disk, so a slow
+/// flush delays writes alone.
+const WAIT_FOR_AN_ENTRY_MS: u64 = 50;
 
 pub(crate) enum Event<C> {
     Called(PendingCall<C>),
@@ -106,8 +110,13 @@ pub(crate) struct Leader<C> {
     batcher: ProposalBatcher<C>,
     /// For each proposal of the entry in flight, the call that waits for it, if any.
     in_flight: Option<Vec<Option<PendingCall<C>>>>,
-    /// The calls of this step that need a read barrier.
+    /// The calls that need a quorum to confirm the leader, but no proposal. The next entry does that
+    /// for them, or else a read barrier.
     unconfirmed: Vec<PendingCall<C>>,
+    /// Those of them that the entry in flight will confirm.
+    riding: Vec<PendingCall<C>>,
+    /// When, on the steady clock, the entry in flight was proposed.
+    proposed_ms: u64,
     long_polls: LongPolls<C>,
     clock: ClusterClock,
     memory: MemoryShares,
@@ -126,11 +135,18 @@ impl<C: Caller> Leader<C> {
             batcher: ProposalBatcher::default(),
             in_flight: None,
             unconfirmed: Vec::new(),
+            riding: Vec::new(),
+            proposed_ms: 0,
             long_polls: LongPolls::default(),
             vitals: HeardVitals::default(),
             clock: ClusterClock::new(now),
             actions: Vec::new(),
         }
+    }
+
+    /// Takes a planner that has planned no round, and has [followed](Planner::follow) every entry.
+    pub(crate) fn take_over_planner(&mut self, planner: Planner) {
+        self.scheduler.planner = planner;
     }
 
     /// Must be called at the start, after any event, and by [`Self::next_step_ms`].
@@ -166,8 +182,9 @@ impl<C: Caller> Leader<C> {
             Stage::Serving if self.in_flight.is_none() => self.propose_next(applied),
             _ => {}
         }
-        if !self.unconfirmed.is_empty() {
-            self.actions.push(Action::Confirm(take(&mut self.unconfirmed)));
+        if self.next_barrier_ms().is_some_and(|at_ms| at_ms <= now.steady_ms) {
+            let calls = self.riding.drain(..).chain(self.unconfirmed.drain(..));
+            self.actions.push(Action::Confirm(calls.collect()));
         }
         take(&mut self.actions)
     }
@@ -177,8 +194,17 @@ impl<C: Caller> Leader<C> {
         let is_free = self.stage == Stage::Serving && self.in_flight.is_none();
         let round_ms = self.scheduler.next_round_ms().filter(|_| is_free);
         let turn_ms = (is_free && !self.heavy.is_empty()).then(|| self.clock.steady_ms());
-        let deadlines = [round_ms, turn_ms, self.long_polls.next_expiry_ms()].into_iter().flatten();
+        let deadlines =
+            [round_ms, turn_ms, self.long_polls.next_expiry_ms(), self.next_barrier_ms()]
+                .into_iter()
+                .flatten();
         deadlines.fold(self.scheduler.next_tick_ms(), u64::min)
+    }
+
+    fn next_barrier_ms(&self) -> Option<u64> {
+        let wait_ms = if self.in_flight.is_some() { WAIT_FOR_AN_ENTRY_MS } else { 0 };
+        (!self.riding.is_empty() || !self.unconfirmed.is_empty())
+            .then_some(self.proposed_ms + wait_ms)
     }
 
     fn propose_next(&mut self, applied: &Applied) {
@@ -225,6 +251,7 @@ impl<C: Caller> Leader<C> {
         let now_ms = if self.stage == Stage::CatchingUp { 0 } else { self.clock.now_ms() };
         let entry = Entry { level, term: self.setup.term, now_ms, proposals };
         self.in_flight = Some(calls);
+        (self.riding, self.proposed_ms) = (take(&mut self.unconfirmed), self.clock.steady_ms());
         self.actions
             .push(Action::Propose(LoggedEntry { entry, notes: Since::if_at(level, notes) }));
     }
@@ -251,6 +278,12 @@ impl<C: Caller> Leader<C> {
             }
         }
         woken.into_iter().for_each(|call| self.wake(call, applied));
+        take(&mut self.riding).into_iter().for_each(|call| self.admit(call.confirmed(), applied));
+        // An AM for which this entry has made news collects that in the next.
+        let is_poll = |pending: &mut PendingCall<C>| pending.call().is_some_and(Call::is_allocate);
+        for poll in Vec::from_iter(self.unconfirmed.extract_if(.., is_poll)) {
+            self.admit(poll, applied);
+        }
     }
 
     /// Goes on from a stage whose entry has been applied, perhaps with a refusal.

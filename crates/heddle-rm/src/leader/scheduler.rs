@@ -12,7 +12,7 @@ const TICK_MS: u64 = 100;
 const LONGEST_SWEEP_MS: u64 = 500;
 
 pub(super) struct Scheduler {
-    planner: Planner,
+    pub planner: Planner,
     /// What has changed since the last round. `Some` means that a round is due.
     unplanned: Option<Changes>,
     /// When, on the steady clock, the planner wants a round even if nothing changes.

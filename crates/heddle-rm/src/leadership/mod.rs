@@ -1,6 +1,7 @@
 //! Drives a [`Leader`] in every term that this replica wins, and does its I/O.
 
 mod host;
+mod inbox;
 mod operations;
 
 use std::sync::Arc;
@@ -15,9 +16,10 @@ use heddle_core::format::FIRST_LEVEL;
 use heddle_core::model::Policy;
 use heddle_core::request::Request;
 use heddle_raft::{Raft, RaftStatus, Role, runtime};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::inbox::{Inbox, Lines};
 use crate::calls::{Answer, Call, Reply};
 use crate::groups::{self, Groups, Membership};
 use crate::leader::{Action, Caller, Event, Leader, Now, PendingCall, Setup, Work};
@@ -26,8 +28,6 @@ use crate::stored::LoggedEntry;
 use crate::writes::caller_in;
 use crate::{Error, Service};
 
-/// The state is locked for a whole step, so a step takes no more new calls than this.
-const CALLS_PER_STEP: usize = 256;
 /// The pause before another try at something that a term's start needs.
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
@@ -49,8 +49,7 @@ pub(crate) struct Leadership {
     raft: Raft,
     replicated: Arc<Replicated>,
     groups: Arc<Groups>,
-    /// Callers wait for their answers, which bounds this queue.
-    events: mpsc::UnboundedSender<Event<Responder>>,
+    lines: Arc<Lines<PendingCall<Responder>>>,
     /// Held across an operation on the replicas.
     operating: tokio::sync::Mutex<()>,
 }
@@ -95,8 +94,12 @@ impl Leadership {
 
     async fn submit(&self, work: Work, wait: Duration) -> Answer {
         let (responder, answer) = oneshot::channel();
-        let call = PendingCall::new(responder, work, wait.as_millis() as u64);
-        self.events.send(Event::Called(call)).map_err(|_| deposed())?;
+        let line = match &work {
+            Work::Call(call) if call.is_of_a_node() => &self.lines.nodes,
+            _ => &self.lines.others,
+        };
+        line.send(PendingCall::new(responder, work, wait.as_millis() as u64))
+            .map_err(|_| deposed())?;
         answer.await.map_err(|_| deposed())?
     }
 
@@ -107,7 +110,7 @@ impl Leadership {
         tokio::select! {
             biased;
             done = work => done,
-            () = self.events.closed() => Err(deposed()),
+            () = self.lines.others.closed() => Err(deposed()),
         }
     }
 }
@@ -140,6 +143,7 @@ impl Service {
                     Err(cause) => tracing::debug!(term, %cause, "cannot commit"),
                 },
             }
+            self.replicated.planner.reset();
             if self.leadership.send_replace(None).is_some() {
                 tracing::info!(term, "stopped leading");
             }
@@ -160,7 +164,8 @@ impl Service {
             }
         };
         let mut leader = Leader::<Responder>::new(setup, now());
-        let (sender, mut arrivals) = mpsc::unbounded_channel();
+        let (mut inbox, lines) = Inbox::open();
+        let lines = Arc::new(lines);
         let mut under_way = FuturesUnordered::<BoxFuture<'_, Completion>>::new();
         let mut events = Vec::new();
         loop {
@@ -179,29 +184,36 @@ impl Service {
                     }
                     Action::AskForCommonLevel => under_way.push(self.common_level().boxed()),
                     Action::Serve => {
-                        self.leadership.send_replace(Some(self.new_leadership(sender.clone())));
+                        self.leadership.send_replace(Some(self.new_leadership(lines.clone())));
                         tracing::info!(term, "leading");
                     }
                     Action::Fail(cause) => return Ok(cause),
                 }
             }
-            tokio::select! {
+            let completed = tokio::select! {
                 biased;
-                Some(completion) = under_way.next() => {
-                    // Calls that have arrived go first, so that they make the next entry.
-                    events.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(CALLS_PER_STEP));
-                    events.extend(completion?);
+                Some(completion) = under_way.next() => completion?,
+                Some(call) = inbox.first() => {
+                    events.push(Event::Called(call));
+                    None
                 }
-                _ = arrivals.recv_many(&mut events, CALLS_PER_STEP) => {}
-                () = sleep_until(origin + Duration::from_millis(leader.next_step_ms())) => {}
+                () = sleep_until(origin + Duration::from_millis(leader.next_step_ms())) => None,
+            };
+            // From its first entry on, the leader hears of every change itself.
+            if let Some(Event::Committed(_)) = completed
+                && let Some(planner) = self.replicated.planner.take()
+            {
+                leader.take_over_planner(planner);
             }
+            // Calls that have arrived go first, so that they make the next entry.
+            events.extend(inbox.waiting().map(Event::Called).chain(completed));
         }
     }
 
-    fn new_leadership(&self, events: mpsc::UnboundedSender<Event<Responder>>) -> Arc<Leadership> {
+    fn new_leadership(&self, lines: Arc<Lines<PendingCall<Responder>>>) -> Arc<Leadership> {
         let (raft, replicated, groups) =
             (self.raft.clone(), self.replicated.clone(), self.groups.clone());
-        Arc::new(Leadership { raft, replicated, groups, events, operating: Default::default() })
+        Arc::new(Leadership { raft, replicated, groups, lines, operating: Default::default() })
     }
 
     async fn commit(&self, logged: LoggedEntry) -> Completion {

@@ -9,8 +9,9 @@ use tokio::time::{Duration, Instant, timeout};
 
 use crate::{Action, Actor, Error, Freshness, Served, Service};
 
-/// After a scrape's trial, the next waits for this many times as long as it took.
-const PAUSE_PER_TRIAL: u32 = 10;
+/// After a scrape's trial, the next waits for this many times as long as it took, or until the advice
+/// is half as old as it may be. So scrapes take about a fiftieth of a core.
+const PAUSE_PER_TRIAL: u32 = 50;
 /// A scrape gets no advice that has been out of date for longer.
 const OLDEST: Duration = Duration::from_secs(300);
 
@@ -84,7 +85,9 @@ impl Service {
             return Ok(Some((advice, Duration::ZERO)));
         }
         if let Ok(mut last) = latest.refresh.clone().try_lock_owned()
-            && last.is_none_or(|(ended, took)| ended.elapsed() >= took * PAUSE_PER_TRIAL)
+            && last.is_none_or(|(ended, took)| {
+                ended.elapsed() >= (took * PAUSE_PER_TRIAL).min(OLDEST / 2)
+            })
         {
             let (service, is_quick) = (self.clone(), last.is_none_or(|(_, took)| took < patience));
             let refresh = spawn(async move {

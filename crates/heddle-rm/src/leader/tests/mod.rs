@@ -318,9 +318,36 @@ fn a_refusal_and_an_idle_heartbeat_wait_for_a_quorum_but_not_for_the_log() {
     assert_eq!(rig.call("stranger", idle_heartbeat(), 0), ["confirm stranger"]);
     assert_eq!(rig.confirm(), ["refuse stranger"]);
     rig.add_node();
-    assert_eq!(rig.write("a", add_label("a")), ["propose AddLabels"]);
     assert_eq!(rig.call("node", idle_heartbeat(), 0), ["confirm node"]);
     assert_eq!(rig.confirm(), ["answer node"]);
+}
+
+#[test]
+fn an_entry_confirms_only_the_calls_that_arrived_before_it_was_proposed() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    rig.add_node();
+    assert_eq!(rig.write("a", add_label("a")), ["propose AddLabels"]);
+    assert_eq!(rig.call("early", idle_heartbeat(), 0), NOTHING);
+    assert_eq!(rig.write("b", add_label("b")), NOTHING);
+    assert_eq!(rig.commit(), ["answer a", "propose AddLabels"]);
+    assert_eq!(rig.call("late", idle_heartbeat(), 0), NOTHING);
+    assert_eq!(rig.commit(), ["answer b", "answer early", "confirm late"]);
+    assert_eq!(rig.confirm(), ["answer late"]);
+}
+
+#[test]
+fn a_slow_flush_does_not_hold_up_idle_heartbeats() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    rig.add_node();
+    rig.write("a", add_label("a"));
+    rig.call("early", idle_heartbeat(), 0);
+    rig.write("slow", add_label("b"));
+    rig.commit();
+    rig.call("late", idle_heartbeat(), 0);
+    assert_eq!(rig.wait(WAIT_FOR_AN_ENTRY_MS - 1), NOTHING);
+    assert_eq!(rig.wait(1), ["confirm early late"]);
+    assert_eq!(rig.call("later", idle_heartbeat(), 0), ["confirm later"]);
+    assert_eq!(rig.confirm(), ["answer early", "answer late", "answer later"]);
 }
 
 #[test]
@@ -365,11 +392,18 @@ fn a_long_poll_ends_with_its_news_or_its_time() {
 
     rig.call("am", ask_for_one(attempt), 0);
     assert_eq!(rig.commit(), ["answer am", "propose Round"]);
-    assert_eq!(rig.call("am", Call::Allocate(Allocation::poll(attempt, 1)), 5_000), ["confirm am"]);
-    assert_eq!(rig.confirm(), NOTHING);
+    assert_eq!(rig.call("am", Call::Allocate(Allocation::poll(attempt, 1)), 5_000), NOTHING);
     assert_eq!(rig.commit(), ["propose Allocate"]);
     assert_eq!(rig.commit(), ["answer am"]);
     assert!(matches!(rig.last_answer(), Ok(Reply::Allocated(reply)) if reply.granted.len() == 1));
+
+    assert_eq!(rig.call("am", Call::Allocate(Allocation::poll(attempt, 2)), 5_000), ["confirm am"]);
+    assert_eq!(rig.confirm(), NOTHING);
+    rig.write(
+        "ann",
+        Request::Move { app: attempt.app, queue: "b".into(), caller: config::Caller::named("ann") },
+    );
+    assert_eq!(rig.commit_all(), ["answer ann", "propose Allocate", "answer am"]);
 
     assert_eq!(rig.wait(2_049), NOTHING);
     assert_eq!(rig.wait(1), ["answer node"]);
