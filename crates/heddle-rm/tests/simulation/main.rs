@@ -12,11 +12,15 @@ mod faults;
 mod operator;
 mod referee;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
+use heddle_alloc as _;
 use heddle_raft::simulation::{self, pause};
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use self::cluster::{Cluster, Sabotage};
@@ -53,6 +57,22 @@ fn play(seed: u64, sabotage: Option<Sabotage>) -> Result<Tally, String> {
     })
 }
 
+fn play_on_every_core(seeds: Range<u64>) -> BTreeMap<u64, Result<Tally, String>> {
+    let (seeds, outcomes) = (Mutex::new(seeds), Mutex::new(BTreeMap::new()));
+    let next_seed = || seeds.lock().next();
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while let Some(seed) = next_seed() {
+                    let outcome = play(seed, None);
+                    outcomes.lock().insert(seed, outcome);
+                }
+            });
+        }
+    });
+    outcomes.into_inner()
+}
+
 fn seeds() -> Range<u64> {
     let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return 0..12 };
     let (first, end) = text.split_once("..").expect("a range, as in 0..150");
@@ -62,8 +82,8 @@ fn seeds() -> Range<u64> {
 #[test]
 fn nothing_is_lost_or_repeated_and_every_cluster_recovers() {
     let (mut tallies, mut faults) = (Vec::new(), Vec::new());
-    for seed in seeds() {
-        match play(seed, None) {
+    for (seed, outcome) in play_on_every_core(seeds()) {
+        match outcome {
             Ok(tally) => tallies.push(tally),
             Err(fault) => faults.push(format!("seed {seed}, {fault}")),
         }
