@@ -33,6 +33,7 @@ def test_a_confined_job_finishes(cluster):
     assert job.placement() == ("CORE", {"SMALL"})
 
 
+@pytest.mark.long
 def test_the_same_job_stalls_on_a_stock_resourcemanager(tmp_path, record_property):
     with labelled_cluster(tmp_path, ("CORE", "SMALL"), Stock) as cluster:
         job = WordCount(cluster, MAPS, CONFINED)

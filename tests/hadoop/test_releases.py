@@ -17,9 +17,14 @@ ON_CORE = {
     "mapreduce.job.am.node-label-expression": "CORE",
     "mapreduce.job.node-label-expression": "CORE",
 }
+# CI runs the oldest release and the newest.
+RELEASES = [
+    pytest.param(it, marks=[pytest.mark.long] if it in jvm.OTHER_RELEASES[1:-1] else [])
+    for it in jvm.OTHER_RELEASES
+]
 
 
-@pytest.fixture(scope="module", params=jvm.OTHER_RELEASES, ids=lambda release: release.version)
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.version)
 def cluster(request, tmp_path_factory):
     root = tmp_path_factory.mktemp(f"hadoop-{request.param.version}")
     with running_cluster(root, queues(), release=request.param) as cluster:
