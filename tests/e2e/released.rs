@@ -216,15 +216,20 @@ async fn a_released_cluster_is_raised_straight_from_level_1() {
     upgrade_roll_back_and_raise(Release::earlier(&["--newest-level", "1"]), 1).await;
 }
 
-/// The release wrote the backup, and was then killed with entries in its log beyond its snapshot.
 #[tokio::test]
-async fn a_released_data_directory_and_backup_open_whole() {
+async fn released_data_directories_and_backups_open_whole() {
+    assert_sample_opens_whole(2, [4, 1, 2]).await;
+    assert_sample_opens_whole(3, [2, 1, 1]).await;
+}
+
+/// The level's release wrote the backup, and was then killed with entries in its log beyond its snapshot.
+async fn assert_sample_opens_whole(level: u8, counts: [u8; 3]) {
     let dir = scratch();
     let mut tar = Command::new("tar");
-    tar.arg("-xzf").arg(format!("{SAMPLES}/2.directory.tar.gz")).current_dir(&dir);
+    tar.arg("-xzf").arg(format!("{SAMPLES}/{level}.directory.tar.gz")).current_dir(&dir);
     assert!(tar.status().unwrap().success());
     let saved = dir.path().join("saved");
-    fs::copy(format!("{SAMPLES}/2.directory.backup"), &saved).unwrap();
+    fs::copy(format!("{SAMPLES}/{level}.directory.backup"), &saved).unwrap();
     let file = "name = 'sample'\n[[replica]]\nid = 'rm1'\ndata_dir = 'rm1'\n\
                 grpc = '127.0.0.1:27100'\npeer = '127.0.0.1:27101'";
     fs::write(dir.path().join("cluster.toml"), file).unwrap();
@@ -233,6 +238,7 @@ async fn a_released_data_directory_and_backup_open_whole() {
     cli.ok("backup salvage salvaged --id rm1").await;
     assert!(state_in(&dir.path().join("salvaged")) == state_in(&saved), "the states differ");
     let shown = cli.json("backup restore saved --id rm1 --data-dir restored").await;
-    let counts = ["level", "labels", "unfinished_applications", "finished_applications"];
-    assert_eq!(counts.map(|key| &shown[key]), [2, 4, 1, 2]);
+    assert_eq!(shown["level"], level);
+    let counted = ["labels", "unfinished_applications", "finished_applications"];
+    assert_eq!(counted.map(|key| &shown[key]), counts);
 }

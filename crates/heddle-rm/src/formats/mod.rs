@@ -25,7 +25,7 @@ use crate::stored::{AUDIT_LEVEL, LoggedEntry, Snapshot};
 use crate::{Backup, BackupError};
 
 /// The newest level that a release has written.
-const RELEASED_LEVEL: u8 = 2;
+const RELEASED_LEVEL: u8 = 3;
 
 fn path(level: u8, kind: &str) -> String {
     format!("{}/tests/formats/{level}.{kind}", env!("CARGO_MANIFEST_DIR"))
