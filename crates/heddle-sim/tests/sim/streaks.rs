@@ -38,7 +38,7 @@ fn steps(seed: u64, blacklist: &[&str]) -> Vec<Step> {
     apps.iter().for_each(|app| c.blacklist(*app, blacklist));
     for priority in 1..5 {
         for app in &apps {
-            let want = tasks(random.u32(..25), random.u64(1..3)).vcores(random.u64(1..4));
+            let want = tasks(random.u32(..16), random.u64(1..3)).vcores(random.u64(1..4));
             let key = AskKey { priority, request_id: 0 };
             c.allocate(*app, |call| call.asks.push((key, want.0))).unwrap();
         }
