@@ -102,7 +102,7 @@ def test_a_change_is_in_the_history_and_outlives_its_leader(mutable):
     mutable.manager.kill_leader()
     assert capacities(mutable) == {"root.default": 70, "root.batch": 30}
     latest = mutable.manager.command("config", "history")["history"][-1]
-    assert latest["summary"] == "scheduler-conf: 'root.batch' added, 'root.default' changed"
+    assert latest["summary"] == "queues edited: 'root.batch' added, 'root.default' changed"
     assert "through REST" in latest["author"]
 
 

@@ -115,8 +115,8 @@ impl QueueEdit {
         let named = all.by_ref().take(NAMED_IN_SUMMARY);
         let named = Vec::from_iter(named.map(|(name, verb)| format!("{} {verb}", quote(name))));
         match all.count() {
-            0 => format!("scheduler-conf: {}", named.join(", ")),
-            more => format!("scheduler-conf: {}, and {more} more", named.join(", ")),
+            0 => format!("queues edited: {}", named.join(", ")),
+            more => format!("queues edited: {}, and {more} more", named.join(", ")),
         }
     }
 }

@@ -31,10 +31,10 @@ impl Notices {
     pub(super) fn note_progress(&mut self, succeeded: u32, failed: u32, tasks: u32) {
         // A job whose tasks keep finishing is not stuck, though others are queued behind them.
         self.waiting_since = None;
-        let failures = if failed == 0 { String::new() } else { format!(", {failed} failed") };
+        let failures = if failed == 0 { String::new() } else { format!(", and {failed} failed") };
         // The end is for the caller to report.
         self.unsaid_progress = (succeeded.saturating_add(failed) < tasks)
-            .then(|| format!("{succeeded} of {tasks} tasks succeeded{failures}"));
+            .then(|| format!("so far {succeeded} of {tasks} tasks have succeeded{failures}"));
     }
 
     pub(super) fn progress(&mut self, now: Instant) -> Option<String> {

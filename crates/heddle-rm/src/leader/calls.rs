@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use heddle_core::command::{Allocation, Outcome, Proposal, RequestId};
+use heddle_core::format::{lowest_level, require_level};
 use heddle_core::request::{Heartbeat, Request};
 use heddle_core::yarn::Vitals;
 use heddle_core::{AttemptId, Refusal, RefusalKind, State};
@@ -295,9 +296,13 @@ pub(super) fn change_for(call: &Call, state: &State) -> Result<Option<Change>, R
         Call::NodeManagerHeartbeat(beat) => state.admit_node_manager_heartbeat(beat)?,
         Call::Allocate(call) => state.admit_allocate(call)?,
         Call::AllocateByEdits(call) => state.admit_allocate(&state.complete_asks(call)?)?,
-        Call::Vitals(_) => None,
-        // A configuration becomes a change only once it has been validated.
-        Call::Configure { .. } | Call::ReadFiles(..) | Call::Operate { .. } | Call::Roster => None,
+        Call::Vitals(_) | Call::ReadFiles(..) | Call::Operate { .. } | Call::Roster => None,
+        // A configuration becomes a change only once it has been validated. What a follower could
+        // not forward at this level is refused here too, so that every replica answers alike.
+        Call::Configure { change, .. } => {
+            require_level(lowest_level(change), state.level())?;
+            None
+        }
     };
     proposal.map(|proposal| state.within_level(proposal).map(Change::from)).transpose()
 }

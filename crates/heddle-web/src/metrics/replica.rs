@@ -41,7 +41,7 @@ pub(super) fn lines(door: &Door, info: ClusterInfo) -> Lines<'static> {
         counter("log_lines_dropped_total", "Log lines dropped while standard error was stalled.", (door.setup.dropped_log_lines)()),
         counter("containers_granted_total", "Containers granted in the cluster's life.", totals.granted),
         counter("containers_started_total", "Containers started in the cluster's life.", totals.started),
-        counter("containers_completed_total", "Containers ended in the cluster's life.", totals.completed),
+        counter("containers_completed_total", "Containers whose node reported their end, in the cluster's life.", totals.completed),
     ];
     Box::new(families.into_iter().flatten())
 }

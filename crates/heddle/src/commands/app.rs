@@ -196,8 +196,11 @@ async fn set_priority(
     // The cluster's maximum caps a priority without refusing it, so report what was really set.
     let request = GetApplicationRequest { application_id: id.clone(), stale: false, page_size: 1 };
     let now = client.get_application(request).await?.application.unwrap_or_default().priority;
-    let capped =
-        if now < priority { ", which is yarn.cluster.max-application-priority" } else { "" };
+    let capped = if now < priority {
+        ", the highest that yarn.cluster.max-application-priority allows"
+    } else {
+        ""
+    };
     context.show(
         json!({"applied_index": changed.applied_index, "priority": now}),
         format!("{id} has priority {now}{capped} (index {}).", changed.applied_index),

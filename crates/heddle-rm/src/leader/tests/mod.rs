@@ -351,6 +351,17 @@ fn a_slow_flush_does_not_hold_up_idle_heartbeats() {
 }
 
 #[test]
+fn a_kind_of_configuration_change_waits_for_its_level_on_the_leader_too() {
+    let change = ConfigChange::EditQueues(Default::default(), Default::default());
+    let edit = Call::Configure { change, dry_run: false, request_id: None, by: "ann".into() };
+    let mut rig = Rig::serving(2);
+    rig.call("ann", edit, 0);
+    assert_eq!(rig.confirm(), ["refuse ann"]);
+    let refusal = rig.last_answer().unwrap_err().to_string();
+    assert!(refusal.contains("needs format level 3"), "{refusal}");
+}
+
+#[test]
 fn a_change_and_its_repeat_that_wait_together_are_audited_once() {
     let mut rig = Rig::serving(NEWEST_LEVEL);
     rig.write("first", add_label("a"));

@@ -65,16 +65,16 @@ impl LevelAdvice {
 
     pub(super) fn sentence(&self) -> Option<String> {
         let Self { level, newest, obstacles } = self;
-        let missing = match self.missing().join("; ") {
+        let missing = match self.missing().join("\n  ") {
             missing if missing.is_empty() => missing,
-            missing => format!(", so it goes without: {missing}"),
+            missing => format!(" Until then it goes without:\n  {missing}"),
         };
         let step = match obstacles.is_empty() {
             true => format!("Once you will not roll back, run `heddle level raise {newest}`"),
             false => format!("Level {newest} must wait: {}", obstacles.join(", ")),
         };
         (level < newest)
-            .then(|| format!("The cluster is at format level {level}{missing}. {step}."))
+            .then(|| format!("The cluster is at format level {level}. {step}.{missing}"))
     }
 
     pub(super) fn json(&self) -> Value {
