@@ -68,14 +68,22 @@ def test_fetched_tokens_reach_the_node_and_are_replaced_before_they_expire(site)
 
 
 def test_a_token_outlasts_its_application_while_a_node_may_be_aggregating_logs(site):
-    """This node never says that it has finished, so the wait lasts for one expiry of a node."""
-    token = site.token()
-    shell = site.start_shell(tokens=[token])
+    """The wait lasts for one expiry of a node, even if none has reported a container yet."""
+    reported, unreported = site.token(), site.token()
+    shell = site.start_shell(tokens=[reported])
     shell.await_start()
+    unmanaged = site.submit("ann", tokens=[unreported])
+    site.await_state(unmanaged, "ACCEPTED")
     before = time.monotonic()
-    site.call("ann", "kill", shell.app)
-    wait_until("a cancellation", lambda: "can't be found" in site.verdict(token, "nodes"))
+    for app in [shell.app, unmanaged]:
+        site.call("ann", "kill", app)
+
+    def cancelled():
+        return ["can't be found" in site.verdict(it, "nodes") for it in [reported, unreported]]
+
+    wait_until("a cancellation", lambda: any(cancelled()))
     assert time.monotonic() - before >= plans.NODE_EXPIRY_S
+    wait_until("both cancellations", lambda: all(cancelled()))
 
 
 def test_a_rotated_keystore_is_served_without_a_restart(site):

@@ -110,12 +110,4 @@ impl State {
     pub fn fetched_version(&self) -> u64 {
         self.founded_ms().saturating_add(self.stored().yarn.holdings.fetches)
     }
-
-    /// Whether every node has finished with the logs of an application that has ended. That cannot
-    /// be known of one that has been forgotten.
-    pub fn are_logs_saved(&self, app: AppId) -> bool {
-        let finished = self.stored().finished.get(&app);
-        self.settings().log_aggregation_ms.is_none()
-            || finished.is_some_and(|app| app.logs.awaited.is_empty())
-    }
 }

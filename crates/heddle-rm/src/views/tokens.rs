@@ -21,12 +21,14 @@ pub struct HeldView {
 
 impl HeldView {
     fn of(state: &State, app: AppId, tokens: &Arc<HeldTokens>, now_ms: u64) -> Self {
-        // A NodeManager that is still saving logs says so within this time.
-        let patience_ms = state.settings().timers.node_expiry_ms;
+        // A NodeManager that is still saving logs says so within this time. Reports of saved logs do
+        // not end the wait, since a node may run a container that it has yet to mention.
+        let settings = state.settings();
+        let patience_ms = settings.log_aggregation_ms.map_or(0, |_| settings.timers.node_expiry_ms);
         let is_over = |needed_ms: u64| {
             // MapReduce's AM removes its files from HDFS after it has finished.
             !state.app(app).is_ok_and(|app| app.spec.master.is_some() && app.is_tidying_up(now_ms))
-                && (state.are_logs_saved(app) || needed_ms.saturating_add(patience_ms) <= now_ms)
+                && now_ms.saturating_sub(needed_ms) >= patience_ms
         };
         Self {
             tokens: tokens.clone(),
