@@ -59,13 +59,12 @@ impl<'s> AskRef<'s> {
     }
 
     pub(super) fn on(&self, node: &Node) -> Placement {
-        Placement {
-            attempt: self.app.attempt.id(),
-            key: self.key,
-            size: self.size,
-            node: node.key,
-            partition: node.partition().clone(),
-        }
+        self.at(node.key, node.partition())
+    }
+
+    fn at(&self, node: NodeKey, partition: &Partition) -> Placement {
+        let Self { app, key, size, .. } = *self;
+        Placement { attempt: app.attempt.id(), key, size, node, partition: partition.clone() }
     }
 }
 
@@ -188,15 +187,9 @@ impl<'s, 'p> Round<'s, 'p> {
         let (AskRef { app, key, size, .. }, partition) = (ask, &limits.partition);
         let (need, order) = (self.need(size), self.state.node_order(app, partition));
         let Some(nodes) = self.nodes.partition(partition) else { return false };
-        let (attempt, mut placed) = (app.attempt.id(), 0);
+        let mut placed = 0;
         while let Some(node) = nodes.take_any(need, size, order, self.budget) {
-            self.steps.push(Step::Place(Placement {
-                attempt,
-                key,
-                size,
-                node,
-                partition: partition.clone(),
-            }));
+            self.steps.push(Step::Place(ask.at(node, partition)));
             placed += 1;
             if placed == most || self.budget.is_spent() {
                 break;

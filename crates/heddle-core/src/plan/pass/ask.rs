@@ -2,6 +2,7 @@
 
 use super::Pass;
 use super::leaf::LeafPass;
+use super::streak::Streak;
 use crate::limits::Mode;
 use crate::model::Node;
 use crate::plan::ask_index::{Group, Position};
@@ -68,7 +69,7 @@ impl<'s> Pass<'_, 's, '_> {
         }
 
         let streak = self.serve_streak(ask, open, self.round.budget.spent() - spent_before);
-        if streak == Some(true) {
+        if streak == Streak::Placed {
             return Served::Yes;
         }
         let watches = &self.round.demand.watches;
@@ -80,9 +81,7 @@ impl<'s> Pass<'_, 's, '_> {
         }
 
         let backfill = open.obstacle.backfill.as_deref();
-        let Some((found, relaxes_at, unconstrained)) =
-            self.find_node(ask, backfill, streak.is_some())
-        else {
+        let Some((found, relaxes_at, unconstrained)) = self.find_node(ask, backfill, streak) else {
             return Served::NotThisAsk;
         };
         let fits_elsewhere =
@@ -135,7 +134,7 @@ impl<'s> Pass<'_, 's, '_> {
         &mut self,
         ask: AskRef<'_>,
         backfill: Option<&Backfill>,
-        is_index_searched: bool,
+        streak: Streak,
     ) -> Option<(Option<&'s Node>, Option<u64>, bool)> {
         let (state, budget, need) =
             (self.round.state, self.round.budget, self.round.need(ask.size));
@@ -145,8 +144,10 @@ impl<'s> Pass<'_, 's, '_> {
         let searched = self.searched.entry((ask.app.id, ask.key)).or_default();
         let (found, relaxes_at, unconstrained) =
             self.round.search(&self.partition, ask, |search, index| {
-                let found = (!is_index_searched).then(|| search.find(index, need, searched, suits));
-                let found = found.flatten().and_then(|key| state.node(key));
+                let found = match streak {
+                    Streak::FoundNoRoom => None,
+                    _ => search.find(index, need, searched, suits).and_then(|key| state.node(key)),
+                };
                 let relaxes_at = if found.is_none() { search.relaxes_at() } else { None };
                 (found, relaxes_at, search.filter.takes_any_node())
             })?;

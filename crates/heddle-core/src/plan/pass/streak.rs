@@ -10,31 +10,38 @@ use super::Pass;
 use super::leaf::LeafPass;
 use crate::Resources;
 use crate::config::{AppOrder, Settings};
+use crate::filter::NodeFilter;
 use crate::limits::Mode;
 use crate::plan::queue_order::QueueRank;
 use crate::plan::round::AskRef;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Streak {
+    /// The ask got at least one container.
+    Placed,
+    /// No node of the index has room for the ask, so searching it again is of no use.
+    FoundNoRoom,
+    /// The ask must be served the long way.
+    DoesNotApply,
+}
+
 impl Pass<'_, '_, '_> {
-    /// Serves an ask that is within its limits, and whose turn has cost `work` so far. `None` if the
-    /// ask is not of this kind, and otherwise whether any node had room for it.
-    pub(super) fn serve_streak(
-        &mut self,
-        ask: AskRef<'_>,
-        open: &LeafPass,
-        work: u64,
-    ) -> Option<bool> {
+    /// Serves an ask that is within its limits, and whose turn has cost `work` so far.
+    pub(super) fn serve_streak(&mut self, ask: AskRef<'_>, open: &LeafPass, work: u64) -> Streak {
         let AskRef { app, committed, .. } = ask;
-        let takes_any_node = !committed.strict && app.attempt.blacklist.is_empty();
         if !committed.is_plain()
-            || !takes_any_node
             || app.awaits_master()
             || open.obstacle.backfill.is_some()
+            || !NodeFilter::new(self.round.state, app, committed, &self.partition).takes_any_node()
         {
-            return None;
+            return Streak::DoesNotApply;
         }
         let goes_on = self.stays_first_in_its_leaf(ask, open) && self.stays_neediest(ask, ask.size);
         let count = if goes_on { self.turns_in_a_row(ask, open.base_limit) } else { 1 };
-        Some(self.round.place_anywhere(self.limits, ask, count, work))
+        match self.round.place_anywhere(self.limits, ask, count, work) {
+            true => Streak::Placed,
+            false => Streak::FoundNoRoom,
+        }
     }
 
     /// Whether no grant to the ask can put another before it.
