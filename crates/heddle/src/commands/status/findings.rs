@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use heddle_client::proto::ReplicaStatus;
+use heddle_client::proto::{ReplicaStatus, Role};
 use heddle_core::format::{NEWEST_LEVEL, additions};
 use heddle_core::units::duration;
 use serde_json::{Value, json};
@@ -34,6 +34,20 @@ pub(super) fn wrong_clock(view: &ReplicaStatus) -> Option<String> {
     Some(format!("The clock of {} is {by} {way} the majority's.", view.id))
 }
 
+/// A sentence on a replica that is still forming, though the others have a quorum without it.
+pub(super) fn outsider(view: &ReplicaStatus, views: &[&ReplicaStatus]) -> Option<String> {
+    let (id, latest) = (&view.id, latest_with_quorum(views)?);
+    let is_member = latest.members.iter().any(|member| member.id == *id);
+    let step = if is_member { "replace" } else { "add" };
+    (view.role() == Role::Forming).then(|| {
+        format!("If {id} was started with --join, admit it with `heddle replica {step} {id}`.")
+    })
+}
+
+fn latest_with_quorum<'a>(views: &[&'a ReplicaStatus]) -> Option<&'a ReplicaStatus> {
+    views.iter().copied().filter(|view| view.has_quorum).max_by_key(|view| view.applied_index)
+}
+
 /// Whether the format level could be raised, and what the cluster goes without until it is.
 pub(super) struct LevelAdvice {
     level: u32,
@@ -46,8 +60,7 @@ pub(super) struct LevelAdvice {
 impl LevelAdvice {
     /// `None` until some replica has applied an entry of a founded cluster.
     pub(super) fn of(views: &[&ReplicaStatus]) -> Option<Self> {
-        let latest =
-            views.iter().filter(|view| view.has_quorum).max_by_key(|view| view.applied_index)?;
+        let latest = latest_with_quorum(views)?;
         let newest = views.iter().map(|view| view.newest_level).fold(NEWEST_LEVEL.into(), u32::max);
         let obstacle = |id: &String| match views.iter().find(|view| view.id == *id) {
             None => Some(format!("{id} has not answered")),
@@ -114,6 +127,21 @@ mod tests {
         assert!(differences(&[&one, &two]).unwrap().starts_with("The state of rm2 DIFFERS"));
         assert!(differences(&[&one]).unwrap().ends_with("DIFFER: rm1 and rm2."));
         assert_eq!(differences(&[&view("rm1", 3, &[])]), None);
+    }
+
+    #[test]
+    fn a_replica_that_waits_to_be_admitted_is_told_the_command() {
+        let forming = |id| ReplicaStatus {
+            role: Role::Forming.into(),
+            has_quorum: false,
+            ..view(id, 3, &[])
+        };
+        let (member, emptied, new) = (view("rm1", 3, &[]), forming("rm3"), forming("rm4"));
+        let views = [&member, &emptied, &new];
+        assert!(outsider(&new, &views).unwrap().ends_with("`heddle replica add rm4`."));
+        assert!(outsider(&emptied, &views).unwrap().ends_with("`heddle replica replace rm3`."));
+        assert_eq!(outsider(&member, &views), None);
+        assert_eq!(outsider(&new, &[&emptied, &new]), None);
     }
 
     #[test]

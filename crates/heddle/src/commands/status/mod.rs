@@ -14,7 +14,7 @@ use heddle_client::proto::{GetStatusRequest, ReplicaStatus, Role};
 use heddle_config::Replica;
 use serde_json::{Value, json};
 
-use self::findings::{LevelAdvice, differences, wrong_clock};
+use self::findings::{LevelAdvice, differences, outsider, wrong_clock};
 use crate::context::Context;
 use crate::output::{Table, json, text};
 
@@ -78,6 +78,7 @@ pub(crate) async fn run(context: &Context) -> Result<ExitCode> {
     let findings = differences(&views)
         .into_iter()
         .chain(moving.map(succession::sentence))
+        .chain(views.iter().filter_map(|view| outsider(view, &views)))
         .chain(views.iter().filter_map(|view| wrong_clock(view)))
         .chain(
             asked.iter().zip(&folders).filter_map(|(id, it)| files::difference(id, it.as_ref()?)),
