@@ -40,6 +40,8 @@ impl Plausible {
 
 #[derive(Default)]
 pub(crate) struct Clocks {
+    /// The term in which the state's time last changed, and that time.
+    latest: (u64, u64),
     /// The state's time, as of the moment when this replica applied it.
     state: Option<Reading>,
     /// The earliest and the latest plausible time, as of when the voters were last asked.
@@ -47,9 +49,24 @@ pub(crate) struct Clocks {
 }
 
 impl Clocks {
-    pub(crate) fn note_state(&mut self, ms: u64) {
-        if self.state.is_none_or(|known| known.ms != ms) {
-            self.state = Some(Reading { ms, at: Instant::now() });
+    /// Takes the time of a state that was restored or shifted, of which earlier readings say nothing.
+    pub(crate) fn note_leap(&mut self, term: u64, ms: u64) {
+        (self.latest, self.state) = ((term, ms), Some(Reading { ms, at: Instant::now() }));
+    }
+
+    /// Takes the state's time after an entry. One that is applied late, as a fallen leader's last is,
+    /// tells the time less well than an earlier one of its term.
+    pub(crate) fn note_entry(&mut self, term: u64, ms: u64) {
+        let ((latest_term, latest_ms), now) = (self.latest, Instant::now());
+        // A reading is discounted by a hundredth of its age, so that two hosts' drift cannot add up.
+        let is_better = |known: Reading| {
+            let age_ms = known.ms_at(now) - known.ms;
+            term == latest_term && known.ms_at(now) - age_ms.div_ceil(100) > ms
+        };
+        match self.state {
+            Some(_) if ms == latest_ms => {}
+            Some(known) if is_better(known) => self.latest = (term, ms),
+            _ => self.note_leap(term, ms),
         }
     }
 
@@ -80,7 +97,27 @@ impl Clocks {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use tokio::time::advance;
+
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_entry_that_is_applied_late_loses_no_time_unless_it_is_of_a_new_term() {
+        let mut clocks = Clocks::default();
+        let mut after = async |wait_ms, term, ms| {
+            advance(Duration::from_millis(wait_ms)).await;
+            clocks.note_entry(term, ms);
+            clocks.cluster_ms(Instant::now())
+        };
+        assert_eq!(after(0, 1, 1_000).await, 1_000);
+        assert_eq!(after(600, 1, 1_100).await, 1_600);
+        assert_eq!(after(10, 2, 1_100).await, 1_610);
+        assert_eq!(after(10, 2, 1_200).await, 1_200);
+        // This host's clock gains a second in an hour.
+        assert_eq!(after(3_601_000, 2, 3_601_200).await, 3_601_200);
+    }
 
     #[test]
     fn only_a_majority_of_clocks_moves_the_time() {

@@ -131,7 +131,10 @@ impl Replicated {
             self.revocations.merge(applied.state.revocations());
         }
         self.level.store(applied.state.level(), Ordering::Relaxed);
-        self.clocks.lock().note_state(applied.state.now_ms());
+        match receipt.changes.time_shifted {
+            true => self.clocks.lock().note_leap(at.term, applied.state.now_ms()),
+            false => self.clocks.lock().note_entry(at.term, applied.state.now_ms()),
+        }
         let applied = RwLockWriteGuard::downgrade(applied);
 
         let ended = std::mem::take(&mut receipt.changes.ended);
@@ -168,7 +171,7 @@ impl Machine for Replicated {
             Snapshot::read(&mut BufReader::new(from), self.newest_level)?;
         self.level.store(stored.level(), Ordering::Relaxed);
         let restored = Applied { state: State::restore(stored), at, trail: trail.0 };
-        self.clocks.lock().note_state(restored.state.now_ms());
+        self.clocks.lock().note_leap(at.term, restored.state.now_ms());
         self.revocations.merge(restored.state.revocations());
         // Freeing a large state takes long, so that happens after the lock is released.
         let _replaced = std::mem::replace(&mut *self.applied.write(), restored);

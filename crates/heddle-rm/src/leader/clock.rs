@@ -7,6 +7,9 @@ use crate::clocks::Plausible;
 
 /// The cluster's time may be this far from the wall clocks before it is set by them.
 const TOLERANCE_MS: u64 = 2_000;
+/// The cluster's time catches up this much with a wall clock as if it had passed. A change of leader
+/// loses less, so a larger gap is a difference of clocks, which must not count against a deadline.
+const SLIP_MS: u64 = 200;
 /// While applications run, an entry records the time at least this often. Time that no entry has
 /// recorded is lost to deadlines and bills if every replica restarts.
 const RECORD_EVERY_MS: u64 = 60_000;
@@ -40,12 +43,16 @@ impl ClusterClock {
     /// those up, so that timestamps stay what clients expect.
     pub(super) fn advance_to(&mut self, host: Now) {
         self.host = host;
-        let lag_ms = host.wall_ms.saturating_sub(self.now_ms());
-        let is_borne_out =
-            |it: Plausible| it.nearest_to(host.wall_ms).abs_diff(host.wall_ms) <= TOLERANCE_MS / 2;
-        if lag_ms <= TOLERANCE_MS && host.plausible.is_some_and(is_borne_out) {
+        if let Some(lag_ms @ ..=SLIP_MS) = self.lag_ms() {
             self.offset_ms = self.offset_ms.wrapping_add(lag_ms);
         }
+    }
+
+    /// How far the cluster's time is behind this host's wall clock, if the others bear that out.
+    fn lag_ms(&self) -> Option<u64> {
+        let Now { wall_ms, plausible, .. } = self.host;
+        let is_borne_out = plausible?.nearest_to(wall_ms).abs_diff(wall_ms) <= TOLERANCE_MS / 2;
+        is_borne_out.then(|| wall_ms.saturating_sub(self.now_ms()))
     }
 
     pub(super) fn steady_ms(&self) -> u64 {
@@ -67,6 +74,12 @@ impl ClusterClock {
         self.advance_to(self.host);
     }
 
+    /// Counts on from this leader's own shift of the time, as of when it proposed that.
+    pub(super) fn follow_shift(&mut self, state: &State, proposed_ms: u64) {
+        self.offset_ms = state.now_ms().wrapping_sub(proposed_ms);
+        self.inherited_ms = state.now_ms();
+    }
+
     /// How far the cluster's time must move to be plausible, if that is beyond the tolerance.
     fn error_ms(&self) -> Option<i64> {
         let agreed_ms = self.host.plausible?.nearest_to(self.now_ms());
@@ -79,9 +92,11 @@ impl ClusterClock {
     /// A cluster that is not founded, or is below the level of that command, catches up by letting the
     /// time pass instead, and cannot go back.
     pub(super) fn correction(&mut self, state: &State) -> Option<Command> {
-        let by_ms = self.error_ms()?;
+        let lag_ms = self.lag_ms().filter(|ms| (SLIP_MS + 1..=TOLERANCE_MS).contains(ms));
+        let by_ms = self.error_ms().or(lag_ms.map(u64::cast_signed))?;
         let command = Command::ShiftTime { by_ms };
         if state.is_founded() && command.level() <= state.level() {
+            tracing::info!(by_ms, "setting the cluster's time by the wall clocks");
             return Some(command);
         }
         self.offset_ms = self.offset_ms.wrapping_add_signed(by_ms.max(0));

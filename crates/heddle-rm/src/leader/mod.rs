@@ -44,7 +44,7 @@ use crate::stored::LoggedEntry;
 
 /// For how long an entry in flight may keep calls from a read barrier. A barrier needs no disk, so a slow
 /// flush delays writes alone.
-const WAIT_FOR_AN_ENTRY_MS: u64 = 50;
+const BARRIER_DELAY_MS: u64 = 50;
 
 pub(crate) enum Event<C> {
     Called(PendingCall<C>),
@@ -202,7 +202,7 @@ impl<C: Caller> Leader<C> {
     }
 
     fn next_barrier_ms(&self) -> Option<u64> {
-        let wait_ms = if self.in_flight.is_some() { WAIT_FOR_AN_ENTRY_MS } else { 0 };
+        let wait_ms = if self.in_flight.is_some() { BARRIER_DELAY_MS } else { 0 };
         (!self.riding.is_empty() || !self.unconfirmed.is_empty())
             .then_some(self.proposed_ms + wait_ms)
     }
@@ -265,8 +265,10 @@ impl<C: Caller> Leader<C> {
     fn committed(&mut self, Receipt { at, results, changes }: Receipt, applied: &Applied) {
         let calls = self.in_flight.take().unwrap_or_default();
         let woken = self.long_polls.take_concerned(&changes);
-        if changes.time_shifted || self.stage == Stage::CatchingUp {
+        if self.stage == Stage::CatchingUp {
             self.clock.take_over(&applied.state);
+        } else if changes.time_shifted {
+            self.clock.follow_shift(&applied.state, self.proposed_ms);
         }
         self.scheduler.note(changes);
         if self.stage != Stage::Serving {

@@ -135,9 +135,9 @@ impl Workload {
             while self.client.level_and_liveness(app).await.1 {
                 pause(200..600).await;
             }
-            // A small step that the clocks agree on counts as time, and so does any below level 3.
+            // A step of up to 200 ms counts as time, and so does any below level 3.
             let lived = began.elapsed();
-            assert!(level < 3 || lived >= Duration::from_secs(5), "{app} ended after {lived:?}");
+            assert!(level < 3 || lived >= Duration::from_secs(7), "{app} ended after {lived:?}");
         }
     }
 

@@ -344,7 +344,7 @@ fn a_slow_flush_does_not_hold_up_idle_heartbeats() {
     rig.write("slow", add_label("b"));
     rig.commit();
     rig.call("late", idle_heartbeat(), 0);
-    assert_eq!(rig.wait(WAIT_FOR_AN_ENTRY_MS - 1), NOTHING);
+    assert_eq!(rig.wait(BARRIER_DELAY_MS - 1), NOTHING);
     assert_eq!(rig.wait(1), ["confirm early late"]);
     assert_eq!(rig.call("later", idle_heartbeat(), 0), ["confirm later"]);
     assert_eq!(rig.confirm(), ["answer early", "answer late", "answer later"]);

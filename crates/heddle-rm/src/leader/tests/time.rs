@@ -70,7 +70,7 @@ fn one_wrong_clock_changes_nothing_even_when_it_takes_the_lead() {
 
 #[test]
 fn when_every_clock_is_stepped_the_time_follows_and_no_deadline_moves() {
-    for skew_ms in [DAY_MS, -DAY_MS, 5_000, -5_000] {
+    for skew_ms in [DAY_MS, -DAY_MS, 5_000, -5_000, 1_500] {
         let mut rig = Rig::serving(NEWEST_LEVEL);
         rig.add_node();
         let app = rig.add_short_lived_app();
@@ -79,6 +79,16 @@ fn when_every_clock_is_stepped_the_time_follows_and_no_deadline_moves() {
         rig.assert_ends_on_time(app, 6_000);
         assert_eq!(rig.state_time_error_ms(), 0);
     }
+}
+
+#[test]
+fn a_shift_that_is_slow_to_commit_loses_no_time_and_needs_no_other() {
+    let mut rig = Rig::serving(NEWEST_LEVEL);
+    (rig.own_skew_ms, rig.majority_skew_ms) = (1_500, 1_500);
+    assert_eq!(rig.wait(1_000), ["propose ShiftTime"]);
+    rig.commit_all();
+    assert_eq!(rig.wait(1_000), NOTHING);
+    assert_eq!(rig.state_time_error_ms(), 0);
 }
 
 #[test]
