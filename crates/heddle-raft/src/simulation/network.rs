@@ -48,7 +48,7 @@ impl SimulatedNetwork {
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         let (faults, traffic, listeners) = Default::default();
-        let wire = Process::new(WallClock::default());
+        let wire = Process::new("wire", WallClock::default());
         Self { faults, traffic, listeners, wire, forges_heartbeat_replies: false }
     }
 

@@ -18,6 +18,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::task::coop::unconstrained;
@@ -43,7 +44,8 @@ pub fn run<T: Send + 'static>(
     runtime.block_on(unconstrained(async {
         let (tasks, next_id, ready) = Default::default();
         let scheduler = Arc::new(Scheduler { tasks, next_id, ready, began: Instant::now() });
-        let mut main = pin!(Process::on(scheduler.clone(), WallClock::default()).call(main));
+        let mut main =
+            pin!(Process::on(scheduler.clone(), "main", WallClock::default()).call(main));
         let outcome = poll_fn(|context| {
             scheduler.ready.scheduler.register(context.waker());
             scheduler.run_ready_tasks()?;
@@ -59,7 +61,7 @@ pub fn run<T: Send + 'static>(
 
 struct Scheduler {
     /// Every task but the one that is being polled.
-    tasks: Mutex<BTreeMap<TaskId, Task>>,
+    tasks: Mutex<FxHashMap<TaskId, Task>>,
     next_id: AtomicU64,
     ready: Arc<ReadyTasks>,
     began: Instant,
@@ -91,10 +93,9 @@ impl Scheduler {
     fn run_ready_tasks(&self) -> Result<(), String> {
         while let Some(id) = self.pick() {
             let Some(mut task) = self.tasks.lock().remove(&id) else { continue };
-            let process = task.process.clone();
-            process.enter(|| {
-                let is_done = !process.defer_if_frozen(&task.waker) && task.poll()?;
-                match is_done || process.is_killed() {
+            task.process.clone().enter(|| {
+                let is_done = !task.process.defer_if_frozen(&task.waker) && task.poll()?;
+                match is_done || task.process.is_killed() {
                     true => drop(task),
                     false => drop(self.tasks.lock().insert(id, task)),
                 }
@@ -143,10 +144,13 @@ impl WallClock {
 
 /// A group of tasks. A task that one of them spawns joins the group.
 #[derive(Clone)]
-pub struct Process {
+pub struct Process(Arc<Group>);
+
+struct Group {
+    name: String,
     scheduler: Arc<Scheduler>,
     clock: WallClock,
-    state: Arc<Mutex<State>>,
+    state: Mutex<State>,
 }
 
 enum State {
@@ -158,16 +162,27 @@ enum State {
 
 impl Process {
     /// Panics outside [`run`].
-    pub fn new(clock: WallClock) -> Self {
-        Self::on(Self::current().expect("a simulation is running").scheduler, clock)
+    pub fn new(name: &str, clock: WallClock) -> Self {
+        Self::on(Self::current().expect("a simulation is running").0.scheduler.clone(), name, clock)
     }
 
-    fn on(scheduler: Arc<Scheduler>, clock: WallClock) -> Self {
-        Self { scheduler, clock, state: Arc::new(Mutex::new(State::Running)) }
+    fn on(scheduler: Arc<Scheduler>, name: &str, clock: WallClock) -> Self {
+        Self(Arc::new(Group {
+            name: name.into(),
+            scheduler,
+            clock,
+            state: Mutex::new(State::Running),
+        }))
     }
 
     pub(crate) fn current() -> Option<Self> {
         CURRENT.with_borrow(Clone::clone)
+    }
+
+    /// The time since the run began and the name of the current process, for a line of a log.
+    pub fn stamp() -> String {
+        let stamp = |Self(it)| format!("{:.3?} {}", it.scheduler.began.elapsed(), it.name);
+        Self::current().map(stamp).unwrap_or_default()
     }
 
     /// Starts a task, which is cancelled if the returned future is dropped. That future gives `None`
@@ -185,10 +200,10 @@ impl Process {
             }
         });
         if !self.is_killed() {
-            let id = self.scheduler.next_id.fetch_add(1, Ordering::Relaxed);
-            let waker = Waker::from(Arc::new(TaskWaker(id, self.scheduler.ready.clone())));
+            let id = self.0.scheduler.next_id.fetch_add(1, Ordering::Relaxed);
+            let waker = Waker::from(Arc::new(TaskWaker(id, self.0.scheduler.ready.clone())));
             waker.wake_by_ref();
-            self.scheduler.tasks.lock().insert(id, Task { process: self.clone(), future, waker });
+            self.0.scheduler.tasks.lock().insert(id, Task { process: self.clone(), future, waker });
         }
         outcome.map(Result::ok)
     }
@@ -222,20 +237,20 @@ impl Process {
     }
 
     pub(crate) fn wall_ms(&self) -> u64 {
-        let true_ms = START_MS + self.scheduler.began.elapsed().as_millis() as u64;
-        true_ms.saturating_add_signed(self.clock.error_ms.load(Ordering::Relaxed))
+        let true_ms = START_MS + self.0.scheduler.began.elapsed().as_millis() as u64;
+        true_ms.saturating_add_signed(self.0.clock.error_ms.load(Ordering::Relaxed))
     }
 
     /// Stops the process's tasks, but not its clocks, as SIGSTOP does.
     pub fn freeze(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.0.state.lock();
         if let State::Running = *state {
             *state = State::Frozen(Vec::new());
         }
     }
 
     pub fn thaw(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.0.state.lock();
         if let State::Frozen(wakers) = &mut *state {
             wakers.drain(..).for_each(Waker::wake);
             *state = State::Running;
@@ -244,28 +259,28 @@ impl Process {
 
     /// Drops the process's tasks, and so closes its files.
     pub fn kill(&self) {
-        *self.state.lock() = State::Killed;
-        let is_own = |_: &TaskId, task: &mut Task| Arc::ptr_eq(&task.process.state, &self.state);
-        let tasks = Vec::from_iter(self.scheduler.tasks.lock().extract_if(.., is_own));
-        self.enter(|| drop(tasks));
+        *self.0.state.lock() = State::Killed;
+        let is_own = |_: &TaskId, task: &mut Task| Arc::ptr_eq(&task.process.0, &self.0);
+        let tasks = BTreeMap::from_iter(self.0.scheduler.tasks.lock().extract_if(is_own));
+        self.clone().enter(|| drop(tasks));
     }
 
     pub(super) fn is_frozen(&self) -> bool {
-        matches!(*self.state.lock(), State::Frozen(_))
+        matches!(*self.0.state.lock(), State::Frozen(_))
     }
 
     fn is_killed(&self) -> bool {
-        matches!(*self.state.lock(), State::Killed)
+        matches!(*self.0.state.lock(), State::Killed)
     }
 
     fn defer_if_frozen(&self, waker: &Waker) -> bool {
-        let State::Frozen(wakers) = &mut *self.state.lock() else { return false };
+        let State::Frozen(wakers) = &mut *self.0.state.lock() else { return false };
         wakers.push(waker.clone());
         true
     }
 
-    fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        let outer = CURRENT.replace(Some(self.clone()));
+    fn enter<T>(self, work: impl FnOnce() -> T) -> T {
+        let outer = CURRENT.replace(Some(self));
         let outcome = work();
         CURRENT.set(outer);
         outcome

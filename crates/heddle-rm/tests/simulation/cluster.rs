@@ -10,8 +10,8 @@ use heddle_core::command::Founding;
 use heddle_core::config::{Properties, Source};
 use heddle_core::format::NEWEST_LEVEL;
 use heddle_raft::simulation::{self, Process, SimulatedDisk, SimulatedNetwork, WallClock, pause};
-use heddle_raft::{Machine, Member, Options, Position, ProtocolVersions, Role, Tuning};
-use heddle_rm::Service;
+use heddle_raft::{Machine, Member, Options, Position, ProtocolVersions, RaftStatus, Role, Tuning};
+use heddle_rm::{Service, Status};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -164,6 +164,7 @@ impl Cluster {
         if let Some(host) = self.hosts.lock().get_mut(name)
             && let Some(process) = host.process.take()
         {
+            tracing::info!("{name} crashes");
             process.kill();
             host.service = None;
             host.disk.crash();
@@ -210,7 +211,7 @@ impl Cluster {
         host.options.level = level;
         host.options.protocol = ProtocolVersions { oldest: 1, newest: level.into() };
         self.network.faults.lock().powered_off.remove(name);
-        let process = host.process.insert(Process::new(host.clock.clone()));
+        let process = host.process.insert(Process::new(name, host.clock.clone()));
         process.spawn(self.clone().run_replica(host.options.clone(), host.disk.clone()));
     }
 
@@ -287,8 +288,20 @@ impl Cluster {
     }
 
     pub(crate) fn describe(&self) -> String {
-        let describe = |service: &Arc<Service>| format!("  {:?}\n", service.status());
-        self.services().iter().map(describe).collect()
+        let describe = |name: &String| {
+            let Some((_, service)) = self.replica(name) else {
+                return format!("  {name} is not running\n");
+            };
+            let Status { raft_status, log, applied_index, level, .. } = service.status();
+            let RaftStatus { role, term, leader, members, learners } = raft_status;
+            let members = Vec::from_iter(members.into_iter().map(|member| member.name));
+            let (leader, is_suspect) = (leader.map(|it| it.name), self.is_suspect(name));
+            format!(
+                "  {name}: {role} in term {term} under {leader:?}, members {members:?}, learners \
+                 {learners:?}, {log:?}, applied {applied_index}, level {level}, suspect {is_suspect}\n"
+            )
+        };
+        self.names().iter().map(describe).collect()
     }
 }
 

@@ -20,7 +20,9 @@ pub(crate) fn inject(cluster: &Arc<Cluster>) {
     let outgoing = || others().map(|other| (victim.clone(), other));
     let incoming = || others().map(|other| (other, victim.clone()));
     let links = || cluster.network.faults.lock();
-    match fastrand::u8(..27) {
+    let fault = fastrand::u8(..27);
+    tracing::info!("fault {fault}, with {victim} as its victim");
+    match fault {
         0 => cluster.crash(victim),
         1 => {
             cluster.crash(victim);

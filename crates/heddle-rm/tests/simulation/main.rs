@@ -3,7 +3,7 @@
 //! Each replica is the real `Service` on the real `Raft`. Only the log's disk, the links and the
 //! clocks are simulated. Any panic, in any task, fails the seed.
 //!
-//! `HEDDLE_SEEDS=1000..5000` runs other seeds than the usual ones.
+//! `HEDDLE_SEEDS=1000..5000` runs other seeds than the usual ones. `RUST_LOG=info` tells their story.
 
 mod api;
 mod clients;
@@ -13,19 +13,23 @@ mod operator;
 mod referee;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use heddle_alloc as _;
-use heddle_raft::simulation::{self, pause};
+use heddle_raft::simulation::{self, Process, pause};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::Writer;
 
 use self::cluster::{Cluster, Sabotage};
 use self::referee::Tally;
 
+const USUAL_SEEDS: Range<u64> = 0..12;
 /// How long faults go on.
 const FAULTY_PERIOD: Duration = Duration::from_secs(20);
 /// After the last fault, everything must be finished and in agreement within this time.
@@ -74,13 +78,22 @@ fn play_on_every_core(seeds: Range<u64>) -> BTreeMap<u64, Result<Tally, String>>
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return 0..12 };
+    let Ok(text) = std::env::var("HEDDLE_SEEDS") else { return USUAL_SEEDS };
     let (first, end) = text.split_once("..").expect("a range, as in 0..150");
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+fn log_if_asked() {
+    let stamp: fn(&mut Writer<'_>) -> fmt::Result = |to| to.write_str(&Process::stamp());
+    if let Ok(filter) = EnvFilter::try_from_default_env() {
+        let log = tracing_subscriber::fmt().with_env_filter(filter).with_timer(stamp);
+        log.with_ansi(false).with_test_writer().init();
+    }
+}
+
 #[test]
 fn nothing_is_lost_or_repeated_and_every_cluster_recovers() {
+    log_if_asked();
     let (mut tallies, mut faults) = (Vec::new(), Vec::new());
     for (seed, outcome) in play_on_every_core(seeds()) {
         match outcome {
@@ -90,11 +103,11 @@ fn nothing_is_lost_or_repeated_and_every_cluster_recovers() {
     }
     assert!(faults.is_empty(), "{} seeds failed:\n{}", faults.len(), faults.join("\n"));
 
-    // The seeds must be eventful, or their passing says little.
+    // The seeds must be eventful, or their passing says little. A seed that is replayed alone need not be.
     for (position, (name, _)) in Tally::default().counts().into_iter().enumerate() {
         let total: u64 = tallies.iter().map(|tally| tally.counts()[position].1).sum();
         println!("{total:>10} {name}");
-        assert!(total * 2 >= tallies.len() as u64, "only {total} {name}");
+        assert!(tallies.len() == 1 || total * 2 >= tallies.len() as u64, "only {total} {name}");
     }
 }
 

@@ -62,6 +62,7 @@ impl Operator {
     async fn restore_old_copy(&self, name: &str) {
         let restore = self.cluster.back_up_host(name);
         pause(0..3_000).await;
+        tracing::info!("the operator restores {name} from an old copy");
         restore();
         while self.cluster.is_suspect(name) {
             pause(50..200).await;
@@ -80,7 +81,9 @@ impl Operator {
 
     async fn see_through(&mut self, change: Change, name: &str) {
         let id = request_id();
+        tracing::info!("the operator asks for {change:?}");
         while let Err(refusal) = self.client.change_replicas(&change, &id).await {
+            tracing::info!("the operator is refused: {refusal}");
             if refusal.to_string().contains("reads format level") {
                 self.upgrade(name);
             }
