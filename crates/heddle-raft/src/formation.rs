@@ -12,7 +12,7 @@ use futures::future::join_all;
 use crate::directory::{Directory, Identity, random_id};
 use crate::greeting::incompatibility;
 use crate::options::list;
-use crate::peer::proto::{self, Greeting};
+use crate::peer::proto::Greeting;
 use crate::replica::Replica;
 use crate::runtime::run_blocking;
 use crate::types::{ClusterId, DirectoryId};
@@ -195,11 +195,7 @@ fn judge_formed(
 }
 
 fn disagreement(options: &Options, to: &Member, it: &Greeting) -> Option<String> {
-    let read = |member: &proto::Member| {
-        let proto::Member { name, peer_address, client_address } = member.clone();
-        Member { name, peer_address, client_address }
-    };
-    let theirs: Vec<_> = it.configured.iter().map(read).collect();
+    let theirs = Vec::from_iter(it.configured.iter().map(Member::from));
     incompatibility(options, to, it).or_else(|| {
         if it.name != to.name {
             Some(format!("the replica at {} is {}, not {}", to.peer_address, it.name, to.name))

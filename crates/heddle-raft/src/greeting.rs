@@ -25,12 +25,17 @@ impl Raft {
 }
 
 impl Replica {
+    /// A peer's greeting if the peer is of this cluster. The members that it names become known peers.
+    pub(crate) async fn greet_peer(&self, member: &Member) -> Option<Greeting> {
+        let ours = Some(*self.links.cluster_id.get()?);
+        let greeting = self.links.greet(member).await.ok().filter(|it| it.cluster_id == ours)?;
+        self.heard_of.lock().extend(greeting.members.iter().map(Member::from));
+        Some(greeting)
+    }
+
     pub(crate) fn greeting(&self) -> Greeting {
         let options = &self.options;
-        let describe = |member: &Member| {
-            let Member { name, peer_address, client_address } = member.clone();
-            proto::Member { name, peer_address, client_address }
-        };
+        let membership = self.metrics(|metrics| metrics.membership_config.clone());
         let digest = |Digest { index, part, value }| proto::Digest { index, part, value };
         Greeting {
             oldest_protocol: options.protocol.oldest,
@@ -39,10 +44,10 @@ impl Replica {
             name: options.name.clone(),
             directory_id: self.directory_id,
             cluster_id: self.links.cluster_id.get().copied(),
-            configured: options.members.iter().map(describe).collect(),
-            membership: self.metrics(|metrics| {
-                metrics.membership_config.nodes().map(|(&id, it)| (it.name.clone(), id)).collect()
-            }),
+            configured: options.members.iter().map(Into::into).collect(),
+            membership: membership.nodes().map(|(&id, it)| (it.name.clone(), id)).collect(),
+            members: membership.nodes().map(|(_, member)| member.into()).collect(),
+            awaits_admission: options.joins && self.admitted_at.get().is_none(),
             level: options.level.into(),
             leads_committed_membership: self.leads_committed_membership(),
             digests: self.machine.digests().into_iter().map(digest).collect(),
@@ -56,6 +61,20 @@ impl Replica {
         self.consensus.is_leader()
             && silence.is_some_and(|it| it < self.options.tuning.in_touch())
             && self.metrics(|it| it.membership_config.log_id() <= &it.last_applied)
+    }
+}
+
+impl From<&Member> for proto::Member {
+    fn from(member: &Member) -> Self {
+        let Member { name, peer_address, client_address } = member.clone();
+        Self { name, peer_address, client_address }
+    }
+}
+
+impl From<&proto::Member> for Member {
+    fn from(member: &proto::Member) -> Self {
+        let proto::Member { name, peer_address, client_address } = member.clone();
+        Self { name, peer_address, client_address }
     }
 }
 

@@ -129,7 +129,7 @@ impl Replica {
         let is_foreign = |id: u64| Some(&id) != self.links.cluster_id.get();
         let is_former = || {
             let mut ids = self.member_statuses().into_iter().flat_map(MemberStatuses::into_keys);
-            !ids.any(|id| id == greeting.directory_id)
+            !greeting.awaits_admission && !ids.any(|id| id == greeting.directory_id)
         };
         let problem = if let Some(why) = incompatibility(&self.options, member, &greeting) {
             why

@@ -32,14 +32,17 @@ impl Replica {
 
     /// A leader stops talking to a replica as it removes it, so the replica has to ask.
     async fn is_removed(&self) -> bool {
-        let Some(&cluster_id) = self.links.cluster_id.get() else { return false };
-        let peers = self.known_peers();
+        // A deposed leader claims a quorum for this long, and may not know of the replica's addition.
+        let doubt = self.options.tuning.in_touch();
+        if self.admitted_at.get().is_none_or(|at| at.elapsed() < doubt) {
+            return false;
+        }
         let proves_removal = |it: Greeting| {
-            it.cluster_id == Some(cluster_id)
-                && it.leads_committed_membership
+            it.leads_committed_membership
                 && !it.membership.values().any(|id| *id == self.directory_id)
         };
-        let greetings = join_all(peers.iter().map(|member| self.links.greet(member))).await;
+        let peers = self.known_peers();
+        let greetings = join_all(peers.iter().map(|member| self.greet_peer(member))).await;
         greetings.into_iter().flatten().any(proves_removal)
     }
 }

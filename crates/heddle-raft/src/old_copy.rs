@@ -209,7 +209,7 @@ impl Replica {
     }
 
     async fn ask_position(&self, member: &Member) -> Option<(Greeting, u64, Option<LogId>)> {
-        let greeting = self.links.greet(member).await.ok()?;
+        let greeting = self.greet_peer(member).await?;
         let to = Recipient { id: greeting.directory_id, member: member.clone() };
         let reply = self.links.call(&to, Method::PreVote, &position_query()).await;
         let VoteResponse::<Types> { vote, last_log_id, .. } = reply.ok()?;

@@ -1,7 +1,8 @@
 //! What the parts of a running replica share. No file is among it, so a handle that outlives
 //! shutdown keeps nothing open.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
@@ -31,6 +32,11 @@ pub(crate) struct Replica {
     /// What formation is waiting for.
     pub(crate) formation_status: Mutex<String>,
     pub(crate) leader_contact: Mutex<Option<Instant>>,
+    /// When this process first knew the replica to be a member. Until its entry commits, an addition
+    /// can be lost with its leader.
+    pub(crate) admitted_at: OnceLock<Instant>,
+    /// The members that peers' greetings have named. The leader may be newer than this replica's log.
+    pub(crate) heard_of: Mutex<BTreeSet<Member>>,
     /// Held across a change of members.
     pub(crate) membership_change: Arc<tokio::sync::Mutex<()>>,
 }
@@ -49,14 +55,12 @@ impl Replica {
         })
     }
 
-    /// The other replicas that the log or the configuration names.
+    /// The other replicas that the log, the configuration or a peer names.
     pub(crate) fn known_peers(&self) -> Vec<Member> {
-        let mut known = self.raft_status.borrow().members.clone();
-        known.extend_from_slice(&self.options.members);
-        known.retain(|member| member.name != self.options.name);
-        known.sort();
-        known.dedup();
+        let mut known = self.heard_of.lock().clone();
         known
+            .extend(self.raft_status.borrow().members.iter().chain(&self.options.members).cloned());
+        known.into_iter().filter(|member| member.name != self.options.name).collect()
     }
 
     pub(crate) fn note_leader_contact(&self, at: Instant) {

@@ -5,7 +5,7 @@
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
@@ -213,6 +213,8 @@ impl Startup {
             read_rounds: ReadRounds::default(),
             formation_status: Mutex::new("waiting for the other replicas".into()),
             leader_contact: Mutex::new(None),
+            admitted_at: OnceLock::new(),
+            heard_of: Mutex::default(),
             membership_change: Arc::default(),
         });
         spawn(replica.clone().guard_against_old_copy(directory.clone(), log));

@@ -3,6 +3,7 @@
 mod crash;
 mod directory;
 mod formation;
+mod membership;
 mod old_copy;
 mod replication;
 mod support;

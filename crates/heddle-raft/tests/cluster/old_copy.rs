@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use heddle_raft::{MemberStatus, Role, Tuning};
 
 use crate::directory::contents;
+use crate::membership::put_a_newcomer_in_the_lead;
 use crate::support::{Cluster, Host, eventually};
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -102,6 +103,19 @@ async fn a_leader_exposes_a_restored_volume_and_counts_on_it_once_it_has_caught_
     cluster.hosts[3 - leader - restored].stop().await;
     written.push(cluster.write("with the restored replica's help").await);
     cluster.hosts[restored].assert_holds(&written).await;
+}
+
+#[tokio::test]
+async fn an_old_copy_catches_up_with_a_leader_that_was_added_since() {
+    let mut cluster = Cluster::formed(3, Tuning::default()).await;
+    let backup = back_up(&mut cluster.hosts[0]).await;
+    put_a_newcomer_in_the_lead(&mut cluster).await;
+    let written = cluster.write_many(5, 10).await;
+
+    cluster.hosts[0].stop().await;
+    restore_files(&cluster.hosts[0], &backup);
+    cluster.hosts[0].start().await;
+    cluster.hosts[0].assert_holds(&written).await;
 }
 
 #[tokio::test]

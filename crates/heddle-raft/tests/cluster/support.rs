@@ -9,8 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use heddle_raft::{
-    BoxError, ForwardHandler, Machine, Member, Options, Position, Raft, Role, SnapshotWriter,
-    StartError, Tuning,
+    BoxError, Change, ForwardHandler, Machine, Member, Options, Position, Prepared, Raft, Role,
+    SnapshotWriter, StartError, Tuning,
 };
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -200,9 +200,17 @@ impl Host {
     }
 }
 
+fn member_at((number, listener): (usize, &TcpListener)) -> Member {
+    Member {
+        name: format!("r{number}"),
+        peer_address: listener.local_addr().unwrap().to_string(),
+        client_address: format!("client-{number}"),
+    }
+}
+
 pub(crate) struct Cluster {
     pub(crate) hosts: Vec<Host>,
-    _root: TempDir,
+    root: TempDir,
 }
 
 impl Cluster {
@@ -211,12 +219,7 @@ impl Cluster {
         let root = TempDir::new().unwrap();
         let listeners: Vec<_> =
             (0..size).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
-        let member = |(i, listener): (usize, &TcpListener)| Member {
-            name: format!("r{i}"),
-            peer_address: listener.local_addr().unwrap().to_string(),
-            client_address: format!("client-{i}"),
-        };
-        let members: Vec<_> = listeners.iter().enumerate().map(member).collect();
+        let members: Vec<_> = listeners.iter().enumerate().map(member_at).collect();
         let options = |member: &Member| Options {
             cluster_name: "test".into(),
             name: member.name.clone(),
@@ -226,7 +229,7 @@ impl Cluster {
             ..Options::default()
         };
         let hosts = members.iter().zip(listeners).map(|(it, port)| Host::new(options(it), port));
-        Self { hosts: hosts.collect(), _root: root }
+        Self { hosts: hosts.collect(), root }
     }
 
     /// Returns once every replica has joined and caught up.
@@ -258,6 +261,32 @@ impl Cluster {
             leaders.max().map(|(_, i)| i)
         })
         .await
+    }
+
+    /// Starts one more replica, which the others' options do not name. Returns the change that adds it.
+    pub(crate) async fn start_newcomer(&mut self) -> Change {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let member = member_at((self.hosts.len(), &listener));
+        let (name, data_dir) = (member.name.clone(), self.root.path().join(&member.name));
+        let mut options = Options { name, data_dir, joins: true, ..self.hosts[0].options.clone() };
+        options.members.push(member.clone());
+        let mut host = Host::new(options, listener);
+        host.start().await;
+        self.hosts.push(host);
+        Change::AddLearner { member, replaces: false }
+    }
+
+    /// Retries, as `write` does. Returns the index of the leader.
+    pub(crate) async fn prepare(&self, change: &Change) -> (usize, Prepared) {
+        eventually("a leader that accepts the change", async || {
+            let leader = self.leader().await;
+            Some((leader, self.hosts[leader].raft().prepare(change, 0).await.ok()?))
+        })
+        .await
+    }
+
+    pub(crate) async fn change(&self, change: &Change) {
+        eventually("a change", async || self.prepare(change).await.1.commit().await.ok()).await;
     }
 
     pub(crate) async fn follower(&self) -> usize {
