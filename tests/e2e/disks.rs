@@ -75,6 +75,8 @@ async fn a_damaged_snapshot_is_named_and_its_replica_rebuilt_from_its_peers() {
 #[tokio::test]
 async fn damage_to_sleds_metadata_stops_the_start_and_never_hangs_it() {
     let mut rig = Rig::start("", ONE_QUEUE).await;
+    // With rm3 gone, each write waits for a flush of rm2's, however slow the disk.
+    rig.replicas[2].process.kill();
     for _ in 0..60 {
         rig.api.new_application(Default::default()).await.unwrap();
     }
