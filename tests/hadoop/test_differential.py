@@ -1,6 +1,5 @@
 """The same scenarios against a stock ResourceManager and Heddle: see docs/differences.md."""
 
-import os
 import re
 from pathlib import Path
 
@@ -9,12 +8,11 @@ import pytest
 from support import jvm
 from support.managers import HEDDLE
 from support.process import Process
+from support.seeds import count_seeds, seed_ranges
 
 REPOSITORY = jvm.SUITE.parent.parent
 KNOWN = jvm.SUITE / "known-differences.txt"
 DRIVER = Path(HEDDLE).with_name("heddle-differential")
-SEEDS = os.environ.get("HEDDLE_SEEDS", "0..24")
-LIVES = os.environ.get("HEDDLE_LIVES", "0..6")
 
 pytestmark = pytest.mark.heddle_only
 
@@ -41,10 +39,14 @@ def test_written_scenarios_differ_only_as_listed(tmp_path, folder):
     assert play(tmp_path, *files) == len(files) > 0
 
 
-@pytest.mark.parametrize(("kind", "seeds"), [("seeds", SEEDS), ("lives", LIVES)])
-def test_random_scenarios_differ_only_as_listed(tmp_path, kind, seeds):
-    first, end = map(int, seeds.split(".."))
-    assert play(tmp_path, f"--{kind}", seeds) == end - first
+@pytest.mark.parametrize("seeds", seed_ranges("HEDDLE_SEEDS", in_ci=4, in_all=24))
+def test_random_scenarios_differ_only_as_listed(tmp_path, seeds):
+    assert play(tmp_path, "--seeds", seeds) == count_seeds(seeds)
+
+
+@pytest.mark.parametrize("seeds", seed_ranges("HEDDLE_LIVES", in_ci=1, in_all=6))
+def test_random_lives_differ_only_as_listed(tmp_path, seeds):
+    assert play(tmp_path, "--lives", seeds) == count_seeds(seeds)
 
 
 def test_the_manual_has_a_row_for_each_listed_difference():
