@@ -100,8 +100,8 @@ impl Client {
         look.await.unwrap()
     }
 
-    pub(crate) async fn register_node(&mut self, spec: NodeSpec) {
-        self.ask(async move |rm| rm.register_node(&anyone(), spec).await).await.unwrap();
+    pub(crate) async fn register_node(&mut self, spec: NodeSpec) -> Result<(), Refusal> {
+        self.ask(async move |rm| rm.register_node(&anyone(), spec).await).await.map(drop)
     }
 
     pub(crate) async fn heartbeat(&mut self, beat: Heartbeat) -> Result<HeartbeatReply, Refusal> {

@@ -71,7 +71,11 @@ impl Workload {
                 reported_label: ["CORE", "TASK"][number % 2].parse().unwrap(),
                 health_report: String::new(),
             };
-            self.client.register_node(spec.clone()).await;
+            match self.client.register_node(spec.clone()).await {
+                // An earlier try took effect, and the node was lost before any answer came.
+                Err(refusal) if refusal.kind == RefusalKind::Fenced => continue,
+                registered => registered.unwrap(),
+            }
             let survivors = self.work_until_fenced(spec).await;
             self.cluster.referee.lock().running.retain(|id| !survivors.contains(id));
         }
