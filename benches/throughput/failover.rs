@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use heddle_client::Client;
-use heddle_client::proto::{GetStatusRequest, ListLabelsRequest, Role};
-use heddle_harness::{Cluster, eventually};
+use heddle_client::proto::{ListLabelsRequest, Role};
+use heddle_harness::{Cluster, Replica, eventually};
 use nix::sys::signal::Signal;
 use tokio::time::sleep;
+
+use crate::status;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 /// Lets the backlog of one failover clear before the next.
@@ -15,20 +17,18 @@ const SETTLE: Duration = Duration::from_secs(3);
 pub(crate) async fn measure(cluster: &mut Cluster, kills: usize) {
     let mut gaps = Vec::new();
     for _ in 0..kills {
-        let leader = cluster.leader().await;
-        let survivors = cluster.replicas.iter().enumerate().filter(|(n, _)| *n != leader);
-        let survivors: Vec<_> = survivors.map(|(_, replica)| replica.client()).collect();
+        let clients = || Vec::from_iter(cluster.replicas.iter().map(Replica::client));
+        let (all, mut survivors) = (clients(), clients());
+        let leader = apart(async move { find_leader(&all).await }).await;
+        survivors.remove(leader);
 
         let killed = Instant::now();
         cluster.replicas[leader].process.signal(Signal::SIGKILL);
-        // On a thread of its own, or it would queue behind every simulated client.
-        let watch = tokio::task::spawn_blocking(move || {
-            let runtime =
-                tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            runtime.block_on(next_placement(&survivors));
+        let gap = apart(async move {
+            next_placement(&survivors).await;
             killed.elapsed()
         });
-        gaps.push(watch.await.unwrap());
+        gaps.push(gap.await);
 
         cluster.restart(leader);
         let restarted = cluster.replicas[leader].client();
@@ -48,17 +48,26 @@ pub(crate) async fn measure(cluster: &mut Cluster, kills: usize) {
     }
 }
 
-/// Returns once a new leader has committed a placement of its own.
-async fn next_placement(survivors: &[Client]) {
-    let status = async |replica: &Client| replica.get_status(GetStatusRequest {}).await.unwrap();
-    let leader = 'election: loop {
-        for replica in survivors {
+/// Runs `work` on a thread of its own, or it would queue behind every simulated client.
+async fn apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    tokio::task::spawn_blocking(move || runtime().block_on(work)).await.unwrap()
+}
+
+async fn find_leader(replicas: &[Client]) -> usize {
+    loop {
+        for (number, replica) in replicas.iter().enumerate() {
             if status(replica).await.role() == Role::Leader {
-                break 'election replica;
+                return number;
             }
         }
         sleep(SAMPLE_EVERY).await;
-    };
+    }
+}
+
+/// Returns once a new leader has committed a placement of its own.
+async fn next_placement(survivors: &[Client]) {
+    let leader = &survivors[find_leader(survivors).await];
     // After a linearizable read, whatever the dead leader had in flight has been applied or dropped.
     leader.list_labels(ListLabelsRequest::default()).await.unwrap();
     let granted = async || status(leader).await.totals.unwrap().containers_granted;

@@ -11,6 +11,8 @@ mod workload;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
+use heddle_client::Client;
+use heddle_client::proto::{GetStatusRequest, ReplicaStatus};
 use heddle_harness::{Cluster, Usage, eventually};
 use tokio::time::sleep;
 
@@ -118,29 +120,33 @@ async fn main() {
     assert!(growth.is_empty(), "{}", growth.join("\n"));
 }
 
+/// Waits longer than the harness does, since a full machine can delay every answer by seconds.
+async fn status(replica: &Client) -> ReplicaStatus {
+    replica.get_status(GetStatusRequest {}).await.unwrap()
+}
+
 async fn sustain(cluster: &Cluster, workload: &Workload, span: Duration) {
     let leader = cluster.leader().await;
-    let status =
-        async || eventually("a status", async || cluster.replicas[leader].status().await).await;
+    let client = cluster.replicas[leader].client();
     let mut processes: Vec<_> =
         cluster.replicas.iter().map(|r| (r.id.clone(), r.process.id())).collect();
     processes[leader].0 += " (leader)";
     processes.push(("the driver".into(), std::process::id()));
     let usage = || processes.iter().map(|(_, pid)| Usage::of(*pid)).collect::<Vec<_>>();
 
-    let first = status().await;
+    let first = status(&client).await;
     let (began, before, used_before) = (Instant::now(), workload.counts(), usage());
     let (mut compactions, mut first_index, mut slowest) = (0, first.first_log_index, f64::MAX);
     while began.elapsed() < span {
         let (second, completed) = (Instant::now(), workload.counts().completed);
         sleep(Duration::from_secs(1)).await;
-        let now = status().await.first_log_index;
+        let now = status(&client).await.first_log_index;
         compactions += u32::from(std::mem::replace(&mut first_index, now) < now);
         let completed = workload.counts().completed - completed;
         slowest = slowest.min(completed as f64 / second.elapsed().as_secs_f64());
     }
     let (seconds, after, used_after) = (began.elapsed().as_secs_f64(), workload.counts(), usage());
-    let last = status().await;
+    let last = status(&client).await;
 
     let rate = |from: u64, to: u64| (to - from) as f64 / seconds;
     println!("\nOver {seconds:.0} s, per second:");

@@ -4,9 +4,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use heddle_harness::{Cluster, Usage, eventually};
+use heddle_harness::{Cluster, Usage};
 use tokio::time::interval;
 
+use crate::status;
 use crate::workload::Workload;
 
 /// Few enough that the history of finished applications is full within ten minutes.
@@ -67,7 +68,7 @@ async fn watch(cluster: &Cluster, load: &Workload, minutes: u32) -> Vec<Peak> {
             }
         }
         for replica in &cluster.replicas {
-            let status = eventually("a status", async || replica.status().await).await;
+            let status = status(&replica.client()).await;
             peak.applied_index = peak.applied_index.max(status.applied_index);
             term = status.term.max(term);
         }
