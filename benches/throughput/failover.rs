@@ -8,7 +8,7 @@ use heddle_harness::{Cluster, Replica, eventually};
 use nix::sys::signal::Signal;
 use tokio::time::sleep;
 
-use crate::status;
+use crate::{apart, status};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 /// Lets the backlog of one failover clear before the next.
@@ -18,17 +18,15 @@ pub(crate) async fn measure(cluster: &mut Cluster, kills: usize) {
     let mut gaps = Vec::new();
     for _ in 0..kills {
         let clients = || Vec::from_iter(cluster.replicas.iter().map(Replica::client));
-        let (all, mut survivors) = (clients(), clients());
-        let leader = apart(async move { find_leader(&all).await }).await;
+        let (leader, mut survivors) = (apart(find_leader(&clients())), clients());
         survivors.remove(leader);
 
         let killed = Instant::now();
         cluster.replicas[leader].process.signal(Signal::SIGKILL);
-        let gap = apart(async move {
+        gaps.push(apart(async {
             next_placement(&survivors).await;
             killed.elapsed()
-        });
-        gaps.push(gap.await);
+        }));
 
         cluster.restart(leader);
         let restarted = cluster.replicas[leader].client();
@@ -46,12 +44,6 @@ pub(crate) async fn measure(cluster: &mut Cluster, kills: usize) {
             gaps[kills / 2]
         );
     }
-}
-
-/// Runs `work` on a thread of its own, or it would queue behind every simulated client.
-async fn apart<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    tokio::task::spawn_blocking(move || runtime().block_on(work)).await.unwrap()
 }
 
 async fn find_leader(replicas: &[Client]) -> usize {

@@ -102,12 +102,7 @@ async fn main() {
         sustain(&cluster, &workload, span).await;
     }
     if let Some(pollers) = args.pollers {
-        // The pollers get a runtime of their own, or they would queue behind every simulated node.
-        let polling = polling::measure(&cluster.replicas[leader], &workload, pollers, span);
-        tokio::task::block_in_place(|| {
-            let mut runtime = tokio::runtime::Builder::new_current_thread();
-            runtime.enable_all().build().unwrap().block_on(polling);
-        });
+        apart(polling::measure(&cluster.replicas[leader], &workload, pollers, span));
     }
     failover::measure(&mut cluster, args.kills).await;
 
@@ -118,6 +113,12 @@ async fn main() {
         growth.extend(soak::while_idle(&cluster, &workload).await);
     }
     assert!(growth.is_empty(), "{}", growth.join("\n"));
+}
+
+/// Runs `work` on a runtime of its own, or it would queue behind every simulated client.
+fn apart<T>(work: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    tokio::task::block_in_place(|| runtime.enable_all().build().unwrap().block_on(work))
 }
 
 /// Waits longer than the harness does, since a full machine can delay every answer by seconds.
