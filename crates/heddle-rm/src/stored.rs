@@ -40,7 +40,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn write(&self, to: &mut dyn Write) -> Result<(), CodecError> {
+    pub(crate) fn write(&self, to: &mut impl Write) -> Result<(), CodecError> {
         format::write(self.stored.level(), self, to)
     }
 

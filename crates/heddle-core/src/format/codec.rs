@@ -42,8 +42,8 @@ pub fn decode<T: DeserializeOwned>(level: u8, from: &mut &[u8]) -> Result<T, Cod
     Ok(value)
 }
 
-pub fn write(level: u8, value: &impl Serialize, mut to: &mut dyn Write) -> Result<(), CodecError> {
-    at_level(level, || bincode::serde::encode_into_std_write(value, &mut to, standard()))?;
+pub fn write(level: u8, value: &impl Serialize, to: &mut impl Write) -> Result<(), CodecError> {
+    at_level(level, || bincode::serde::encode_into_std_write(value, to, standard()))?;
     Ok(())
 }
 
