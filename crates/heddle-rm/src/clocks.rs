@@ -38,10 +38,16 @@ impl Plausible {
     }
 }
 
+/// An entry of this term set the state's time to this.
+#[derive(Clone, Copy, Default)]
+struct TimeChange {
+    term: u64,
+    ms: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Clocks {
-    /// The term in which the state's time last changed, and that time.
-    latest: (u64, u64),
+    last_change: TimeChange,
     /// The state's time, as of the moment when this replica applied it.
     state: Option<Reading>,
     /// The earliest and the latest plausible time, as of when the voters were last asked.
@@ -51,21 +57,22 @@ pub(crate) struct Clocks {
 impl Clocks {
     /// Takes the time of a state that was restored or shifted, of which earlier readings say nothing.
     pub(crate) fn note_leap(&mut self, term: u64, ms: u64) {
-        (self.latest, self.state) = ((term, ms), Some(Reading { ms, at: Instant::now() }));
+        self.last_change = TimeChange { term, ms };
+        self.state = Some(Reading { ms, at: Instant::now() });
     }
 
     /// Takes the state's time after an entry. One that is applied late, as a fallen leader's last is,
     /// tells the time less well than an earlier one of its term.
     pub(crate) fn note_entry(&mut self, term: u64, ms: u64) {
-        let ((latest_term, latest_ms), now) = (self.latest, Instant::now());
+        let (last, now) = (self.last_change, Instant::now());
         // A reading is discounted by a hundredth of its age, so that two hosts' drift cannot add up.
         let is_better = |known: Reading| {
             let age_ms = known.ms_at(now) - known.ms;
-            term == latest_term && known.ms_at(now) - age_ms.div_ceil(100) > ms
+            term == last.term && known.ms_at(now) - age_ms.div_ceil(100) > ms
         };
         match self.state {
-            Some(_) if ms == latest_ms => {}
-            Some(known) if is_better(known) => self.latest = (term, ms),
+            Some(_) if ms == last.ms => {}
+            Some(known) if is_better(known) => self.last_change = TimeChange { term, ms },
             _ => self.note_leap(term, ms),
         }
     }
