@@ -154,7 +154,8 @@ impl Replica {
         tracing::warn!(
             "the data directory is a copy, or lacks entries that this replica acknowledged. The \
              replica will not vote until it has caught up with a leader that the others back, or \
-             with all of the others. If you are sure that the directory is this replica's latest, \
+             with all of the others. If every peer that it knows has been removed since, give it the \
+             current cluster file. If you are sure that the directory is this replica's latest, \
              stop the replica and delete {}",
             directory.suspect_marker().display()
         );
