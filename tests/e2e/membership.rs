@@ -87,7 +87,10 @@ async fn a_wiped_replica_lends_no_vote_while_it_waits() {
     let mut rig = Rig::start("", ONE_QUEUE).await;
     rig.restart_empty(2).await;
     rig.replicas[1].process.kill();
-    assert_mentions(&rig.cli.refused("label add A").await, &["no quorum"]);
+    let (write, read) =
+        tokio::join!(rig.cli.refused("label add A"), rig.cli.refused("--replica rm3 label list"));
+    assert_mentions(&write, &["no quorum"]);
+    assert_mentions(&read, &["no quorum", "waiting for `heddle replica replace rm3`"]);
     assert_eq!(rig.replicas[2].status().await.unwrap().role(), Role::Forming);
     let status = rig.cli.json("status").await;
     assert!(status["leader"].is_null());

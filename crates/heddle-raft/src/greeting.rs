@@ -47,7 +47,7 @@ impl Replica {
             configured: options.members.iter().map(Into::into).collect(),
             membership: membership.nodes().map(|(&id, it)| (it.name.clone(), id)).collect(),
             members: membership.nodes().map(|(_, member)| member.into()).collect(),
-            awaits_admission: options.joins && self.admitted_at.get().is_none(),
+            awaits_admission: self.admitted_at.get().is_none(),
             level: options.level.into(),
             leads_committed_membership: self.leads_committed_membership(),
             digests: self.machine.digests().into_iter().map(digest).collect(),

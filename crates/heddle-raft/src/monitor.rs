@@ -61,8 +61,7 @@ impl Monitor {
     fn read(&self) -> StatusInputs {
         let replica = &self.replica;
         replica.metrics(|metrics| {
-            let committed = &metrics.committed_membership_config;
-            if !replica.options.joins || committed.get_node(&replica.directory_id).is_some() {
+            if metrics.committed_membership_config.get_node(&replica.directory_id).is_some() {
                 replica.admitted_at.get_or_init(Instant::now);
             }
             let membership = metrics.membership_config.clone();

@@ -62,6 +62,11 @@ impl Raft {
         self.replica.raft_status.subscribe()
     }
 
+    /// What a replica in the role of [`Forming`](crate::Role::Forming) is waiting for.
+    pub fn formation_status(&self) -> String {
+        self.replica.formation_status.lock().clone()
+    }
+
     /// Appends an entry, on the leader only, and resolves once it is committed and applied here.
     ///
     /// Concurrent proposals enter the log in no promised order. One that is dropped may still

@@ -11,6 +11,7 @@ use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::applier::{Applier, Progress};
@@ -200,6 +201,7 @@ impl Startup {
             members,
             learners: Vec::new(),
         };
+        let admitted_at = if options.joins { OnceLock::new() } else { Instant::now().into() };
         let replica = Arc::new(Replica {
             options,
             directory_id: identity.directory_id,
@@ -213,7 +215,7 @@ impl Startup {
             read_rounds: ReadRounds::default(),
             formation_status: Mutex::new("waiting for the other replicas".into()),
             leader_contact: Mutex::new(None),
-            admitted_at: OnceLock::new(),
+            admitted_at,
             heard_of: Mutex::default(),
             membership_change: Arc::default(),
         });

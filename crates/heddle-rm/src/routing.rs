@@ -91,11 +91,9 @@ impl Service {
         let raft_status = self.raft.raft_status().borrow().clone();
         let (id, members) = (&self.id, raft_status.members.len() - raft_status.learners.len());
         Error::Unavailable(match raft_status.role {
-            Role::Forming if self.joins => format!(
-                "no quorum: replica {id} is waiting for `heddle replica add` or `heddle replica replace`"
-            ),
             Role::Forming => format!(
-                "no quorum: replica {id} is waiting for the cluster to form, which takes all {members} replicas"
+                "no quorum: replica {id} is not in a cluster yet ({})",
+                self.raft.formation_status()
             ),
             _ => format!(
                 "no quorum: replica {id} found no leader backed by {} of the {members} replicas ({cause})",

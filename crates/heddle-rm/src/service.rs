@@ -58,8 +58,6 @@ pub struct Status {
 pub struct Service {
     pub(crate) cluster: String,
     pub(crate) id: String,
-    /// Whether the replica was started to join a running cluster, not to found one.
-    pub(crate) joins: bool,
     pub(crate) raft: Raft,
     pub(crate) replicated: Arc<Replicated>,
     pub(crate) leadership: CurrentLeadership,
@@ -80,8 +78,7 @@ impl Service {
         options: Options,
         environment: impl Into<Environment>,
     ) -> Result<Arc<Self>, StartError> {
-        let (cluster, id, joins) =
-            (options.cluster_name.clone(), options.name.clone(), options.joins);
+        let (cluster, id) = (options.cluster_name.clone(), options.name.clone());
         let replicated =
             Arc::new(Replicated::new(options.level).enforced_by(options.credentials.as_ref()));
         let leadership = CurrentLeadership::default();
@@ -93,7 +90,6 @@ impl Service {
         Ok(Arc::new(Self {
             cluster,
             id,
-            joins,
             raft,
             replicated,
             leadership,
