@@ -1,9 +1,8 @@
-//! Histories recorded by the code of release 48d920b, which every later release must replay to the
+//! Histories recorded by the release of a format level, which every later release must replay to the
 //! same bytes after every entry. Otherwise replicas of two releases would diverge in silence.
 //!
-//! Sixteen histories are seeded and random. The last three walk through the rules for retrying an
-//! AM, and up to the bounds that `apply` enforces. `2.histories` is a list of them in bincode, each
-//! a byte string of [`Event`]s, and each event is followed by the CRC-32 of the snapshot after it.
+//! A level's `histories` file is a list of them in bincode, each a byte string of [`Event`]s, and each
+//! event is followed by the CRC-32 of the snapshot after it.
 
 use std::collections::HashSet;
 use std::fs;
@@ -20,13 +19,13 @@ use crate::stored::{LoggedEntry, Snapshot};
 
 #[derive(Deserialize)]
 enum Event {
-    /// A level 2 entry, and the term in which it was committed.
+    /// An entry, and the term in which it was committed.
     Entry { term: u64, bytes: Vec<u8> },
     /// The cluster was restored from a backup of its state.
     Reopen { now_ms: u64 },
 }
 
-/// Every released kind of command, step and expiry, as `Debug` writes it.
+/// Every kind of command, step and expiry of level 2, as `Debug` writes it.
 const COMMANDS: &str = "Found(|Configure {|AddLabels(|RemoveLabels(|MapNodes(|PutRule(|\
     RemoveRule(|RegisterNode(|ReportNode(|UnregisterNode {|Drain {|Recommission(|NewApplication|\
     Submit {|Kill {|Move {|SetPriority {|RegisterMaster {|Allocate(|FinishMaster {|Round(|Expire(|\
@@ -36,7 +35,15 @@ const COMMANDS: &str = "Found(|Configure {|AddLabels(|RemoveLabels(|MapNodes(|Pu
     Activate(|Place(Placement|Reserve {|Unreserve {|Preempt(|\
     SilentNode(|SilentMaster(|UnstartedContainer(|[Lifetime(|DrainedNode(|IdleQueue(|\
     keep_containers: true|failure_validity_ms: Some";
-/// Every text that `apply` stores, and each class of an AM's exit status.
+/// The kinds that level 3 adds.
+const LEVEL_3_COMMANDS: &str = "SetPolicy(|ShiftTime {|FailAttempt {|Revoke(|RollTokenSecret(|\
+    Timeline(Configure(|Timeline(Settle(|SetCollectors(|RegisterConstraints {|\
+    Issue {|Renew {|Cancel {|Confirm {|Reject {|KeepAlive(|Release(|\
+    Succession(Expect|InheritKeys {|InheritTokens(|Inherit {|Open {|StopWaiting(|\
+    Succession(Settle|HandBack|Succession(Reopen|\
+    SendSignal(|ForgetSignals(|SetNodeSizes {|MapAttributes(|\
+    Group(|KeepOutMasters(|TearDown(|PlaceRun(|Eviction(|UnusedIncrease(";
+/// Every text that `apply` stores at level 2, and each class of an AM's exit status.
 const TEXTS: &str = "cluster founded|Container released by application|\
     Container preempted by scheduler|Container expired since it was unused|\
     Container was lost when NodeManager|Container ended with node|because its worker restarted|\
@@ -52,11 +59,11 @@ const NODES: &str = "NodeMapping|HostMapping|Rule(|Reported|source: None|held: t
 const REFUSALS: &str = "Invalid|NotFound|Conflict|Denied|Limit|Label|Outdated";
 
 /// The words that the histories have yet to show.
-struct Unseen(Vec<&'static str>);
+struct Unseen<'a>(Vec<&'a str>);
 
-impl Unseen {
-    fn of(words: &'static str) -> Self {
-        Self(words.split('|').collect())
+impl<'a> Unseen<'a> {
+    fn of(words: &'a str) -> Self {
+        Self(words.split_terminator('|').collect())
     }
 
     fn look_in(&mut self, text: impl FnOnce() -> String) {
@@ -80,11 +87,25 @@ fn reopen(machine: &Replicated, now_ms: u64) {
     machine.restore(at, &mut &bytes[..]).unwrap();
 }
 
+/// Sixteen of these are seeded and random. The last three walk through the rules for retrying an AM,
+/// and up to the bounds that `apply` enforces.
 #[test]
-fn released_histories_replay_to_the_released_states() {
-    let histories: Vec<Vec<u8>> = take(&mut &fs::read(path(2, "histories")).unwrap()[..]);
-    let [mut commands, mut texts, mut nodes, mut refusals] =
-        [COMMANDS, TEXTS, NODES, REFUSALS].map(Unseen::of);
+fn level_2_replays_to_the_states_of_48d920b() {
+    let repeats = replay(2, [COMMANDS, TEXTS, NODES, REFUSALS]);
+    assert!(repeats > 10, "only {repeats} proposals were repeated");
+}
+
+/// These are logs of the scheduler's and the protocols' tests, chosen for the variety of their
+/// entries. Texts show nothing here, since every snapshot's policy holds them all.
+#[test]
+fn level_3_replays_to_the_recorded_states() {
+    replay(3, [&format!("{COMMANDS}|{LEVEL_3_COMMANDS}"), "", NODES, REFUSALS]);
+}
+
+/// Replays a level's histories, which must show all of the words. Returns the count of repeated requests.
+fn replay(level: u8, words: [&str; 4]) -> usize {
+    let histories: Vec<Vec<u8>> = take(&mut &fs::read(path(level, "histories")).unwrap()[..]);
+    let [mut commands, mut texts, mut nodes, mut refusals] = words.map(Unseen::of);
     let mut repeats = 0;
 
     for (number, history) in histories.iter().enumerate() {
@@ -127,5 +148,5 @@ fn released_histories_replay_to_the_released_states() {
     }
 
     assert_eq!([commands.0, texts.0, nodes.0, refusals.0].concat(), [""; 0], "never seen");
-    assert!(repeats > 10, "only {repeats} proposals were repeated");
+    repeats
 }
