@@ -1,5 +1,6 @@
 //! What a replica says of itself to whoever asks, and what others make of it.
 
+use crate::membership::is_membership_committed;
 use crate::peer::proto::{self, Greeting};
 use crate::replica::Replica;
 use crate::{Digest, Member, Options, PeerReport, ProtocolVersions, Raft, runtime};
@@ -60,7 +61,7 @@ impl Replica {
         let silence = self.since_leader_contact();
         self.consensus.is_leader()
             && silence.is_some_and(|it| it < self.options.tuning.in_touch())
-            && self.metrics(|it| it.membership_config.log_id() <= &it.last_applied)
+            && self.metrics(is_membership_committed)
     }
 }
 

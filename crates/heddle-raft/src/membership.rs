@@ -82,11 +82,15 @@ impl Prepared {
 }
 
 impl Raft {
-    /// The members in order of name, on the leader only.
+    /// The members in order of name, on the leader only. Their last change may not have committed.
     pub fn members(&self) -> Result<Vec<MemberStatus>, Unavailable> {
-        let mut members = Vec::from_iter(self.replica.member_statuses()?.into_values());
-        members.sort_by(|a, b| a.member.cmp(&b.member));
-        Ok(members)
+        self.replica.member_statuses().map(by_name)
+    }
+
+    /// The same, as a linearizable read.
+    pub async fn committed_members(&self) -> Result<Vec<MemberStatus>, Unavailable> {
+        self.read_barrier().await?;
+        self.replica.committed_statuses().map(by_name)
     }
 
     /// Checks a change, on the leader only. A newcomer must be able to read `level`.
@@ -102,7 +106,7 @@ impl Raft {
             Change::AddLearner { member, .. } => Some(replica.check_newcomer(member, level).await?),
             Change::Promote(_) | Change::Remove(_) => None,
         };
-        let steps = plan(&replica.member_statuses()?, change, newcomer)?;
+        let steps = plan(&replica.committed_statuses()?, change, newcomer)?;
         if steps.iter().any(|step| is_removal_of(step, replica.directory_id)) {
             self.hand_over().await;
             return Err(Unavailable::NotLeader.into());
@@ -115,6 +119,10 @@ impl Replica {
     pub(crate) fn member_statuses(&self) -> Result<MemberStatuses, Unavailable> {
         let members = self.metrics(|metrics| statuses(metrics, self.options.tuning.in_touch()));
         members.ok_or_else(|| self.not_leading())
+    }
+
+    fn committed_statuses(&self) -> Result<MemberStatuses, Unavailable> {
+        self.metrics(|metrics| committed_statuses(metrics, self.options.tuning.in_touch()))
     }
 
     /// The directory id of a replica that may be added.
@@ -165,6 +173,16 @@ impl Replica {
     }
 }
 
+pub(crate) fn is_membership_committed(metrics: &Metrics) -> bool {
+    metrics.membership_config.log_id() <= &metrics.last_applied
+}
+
+fn by_name(members: MemberStatuses) -> Vec<MemberStatus> {
+    let mut members = Vec::from_iter(members.into_values());
+    members.sort_by(|a, b| a.member.cmp(&b.member));
+    members
+}
+
 /// `None` unless the metrics are a leader's.
 fn statuses(metrics: &Metrics, in_touch: Duration) -> Option<MemberStatuses> {
     let (matched, heard) = metrics.replication.as_ref().zip(metrics.heartbeat.as_ref())?;
@@ -183,6 +201,21 @@ fn statuses(metrics: &Metrics, in_touch: Duration) -> Option<MemberStatuses> {
         (id, status)
     };
     Some(membership.nodes().map(describe).collect())
+}
+
+/// The members, provided that a leader may answer or decide by them.
+fn committed_statuses(
+    metrics: &Metrics,
+    in_touch: Duration,
+) -> Result<MemberStatuses, Unavailable> {
+    match statuses(metrics, in_touch) {
+        // A change is in force once appended, but can be lost, and its caller may have given up on it.
+        Some(_) if !is_membership_committed(metrics) => Err(Unavailable::Undecided),
+        // A leader that has finished its own removal leads for a moment more. No check of the members
+        // would cover it, so it could raise the format level beyond what it can write.
+        Some(members) if members.contains_key(&metrics.id) => Ok(members),
+        Some(_) | None => Err(Unavailable::NotLeader),
+    }
 }
 
 /// The steps of a change. `newcomer` is the directory id of a replica to add.
@@ -265,4 +298,27 @@ fn check_quorum(
             silent.join(" and ")
         ),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{Membership, log_id};
+
+    /// What a leader reports whose entry 7 made 1 and 2 the voters.
+    fn committed_ids(leader: DirectoryId, applied: u64) -> Result<Vec<DirectoryId>, Unavailable> {
+        let voters = openraft::Membership::new_with_defaults(vec![[1, 2].into()], []);
+        let mut metrics = Metrics::new_initial(leader);
+        metrics.membership_config = Membership::new(Some(log_id(1, 7)), voters).into();
+        metrics.last_applied = Some(log_id(1, applied));
+        (metrics.replication, metrics.heartbeat) = (Some(BTreeMap::new()), Some(BTreeMap::new()));
+        Ok(committed_statuses(&metrics, Duration::ZERO)?.into_keys().collect())
+    }
+
+    #[test]
+    fn a_leader_goes_only_by_a_committed_membership_that_includes_it() {
+        assert_eq!(committed_ids(1, 7), Ok(vec![1, 2]));
+        assert_eq!(committed_ids(1, 6), Err(Unavailable::Undecided));
+        assert_eq!(committed_ids(3, 7), Err(Unavailable::NotLeader));
+    }
 }

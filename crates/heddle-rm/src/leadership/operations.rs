@@ -15,7 +15,7 @@ use crate::{Error, Roster};
 
 impl Leadership {
     pub(super) async fn roster(&self) -> Result<Roster, Error> {
-        self.raft.read_barrier().await?;
+        let members = self.raft.committed_members().await?;
         let with_level = async |it: MemberStatus| {
             let level = if it.is_in_touch {
                 self.raft.ask_peer(&it.member).await.ok().map(|it| it.level)
@@ -24,7 +24,7 @@ impl Leadership {
             };
             (it, level)
         };
-        let replicas = join_all(self.raft.members()?.into_iter().map(with_level)).await;
+        let replicas = join_all(members.into_iter().map(with_level)).await;
         Ok(Roster { level: self.replicated.level(), replicas })
     }
 
@@ -79,9 +79,7 @@ impl Leadership {
     /// Transfers the lead to `to`. This succeeds only on `to` itself, once it leads: the old leader
     /// starts the transfer and returns "unavailable", so that the call is retried on the new one.
     async fn hand_over(&self, to: &str) -> Result<(), Error> {
-        self.raft.read_barrier().await?;
-        let successor = self.raft.members()?.into_iter().find(|it| it.member.name == to);
-        match successor {
+        match self.raft.committed_members().await?.into_iter().find(|it| it.member.name == to) {
             None => {
                 Err(Refusal::not_found(ChangeError::NoSuchMember(to.into()).to_string()).into())
             }

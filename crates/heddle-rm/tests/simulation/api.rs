@@ -9,7 +9,7 @@ use heddle_core::request::{AskRequest, Heartbeat, Request};
 use heddle_core::{AllocateReply, AppId, AttemptId, HeartbeatReply, Refusal};
 use heddle_raft::Change;
 use heddle_raft::simulation::pause;
-use heddle_rm::{Actor, Error, Freshness, Service};
+use heddle_rm::{Actor, Error, Freshness, Roster, Service};
 use tokio::time::timeout;
 
 use crate::cluster::Cluster;
@@ -125,6 +125,10 @@ impl Client {
     ) -> Result<(), Refusal> {
         let (change, id) = (change.clone(), id.to_string());
         self.ask(async move |rm| rm.change_replicas(&anyone(), change, &id).await).await
+    }
+
+    pub(crate) async fn roster(&mut self) -> Roster {
+        self.ask(async |rm| rm.roster(&anyone()).await).await.unwrap()
     }
 
     pub(crate) async fn raise_level(&mut self, level: u8, id: &str) -> Result<(), Refusal> {

@@ -172,6 +172,13 @@ impl Cluster {
         }
     }
 
+    /// Crashes every replica at once, and starts them again.
+    pub(crate) fn cut_power(self: &Arc<Self>) {
+        let names = self.names();
+        names.iter().for_each(|name| self.crash(name));
+        names.iter().for_each(|name| self.revive(name));
+    }
+
     /// Returns what later puts the replica back as it is now, and starts it.
     pub(crate) fn back_up_host(self: &Arc<Self>, name: &str) -> impl FnOnce() + use<> {
         let (cluster, name, copy) = (self.clone(), name.to_string(), temporary_dir());

@@ -32,10 +32,7 @@ pub(crate) fn inject(cluster: &Arc<Cluster>) {
             cluster.crash(victim);
             cluster.revive(victim);
         }
-        4 => {
-            names.iter().for_each(|name| cluster.crash(name));
-            names.iter().for_each(|name| cluster.revive(name));
-        }
+        4 => cluster.cut_power(),
         5 => cluster.hosts.lock()[victim].process.iter().for_each(|process| process.freeze()),
         6 => cluster.hosts.lock()[victim].disk.set_slow(true),
         7 | 8 => links().cuts.extend(outgoing().chain(incoming())),

@@ -9,6 +9,7 @@ mod api;
 mod clients;
 mod cluster;
 mod faults;
+mod impatience;
 mod operator;
 mod referee;
 
