@@ -173,7 +173,8 @@ impl Startup {
 
         let links = Arc::new(Links::new(transport, options.protocol, identity.cluster_id));
         let progress = Arc::new(Progress::new(options.tuning.keep_entries, options.stagger()));
-        let network = Network { links: links.clone(), failure: failure.clone() };
+        let network =
+            Network { links: links.clone(), purged: log.purged_count(), failure: failure.clone() };
         let applier = Applier {
             thread: machines_thread,
             machine: machine.clone(),

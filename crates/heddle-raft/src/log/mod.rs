@@ -16,6 +16,7 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -44,6 +45,21 @@ const SLOW_VOTE: Duration = Duration::from_millis(100);
 pub(crate) struct Log {
     shared: Arc<Shared>,
     changes: mpsc::UnboundedSender<Change>,
+    purged: PurgedCount,
+}
+
+/// How many entries have been purged. Unlike a clone of the log, this does not keep the disk open.
+#[derive(Clone)]
+pub(crate) struct PurgedCount(Arc<AtomicU64>);
+
+impl PurgedCount {
+    pub(crate) fn of(entries: u64) -> Self {
+        Self(Arc::new(entries.into()))
+    }
+
+    pub(crate) fn includes(&self, index: u64) -> bool {
+        index < self.0.load(Ordering::Relaxed)
+    }
 }
 
 struct Shared {
@@ -75,7 +91,12 @@ impl Log {
 
         let (changes, queue) = mpsc::unbounded_channel();
         let writer = Writer::new(shared.clone(), queue, stored);
-        Ok((Self { shared, changes }, writer))
+        let purged = PurgedCount::of(purged.next_index());
+        Ok((Self { shared, changes, purged }, writer))
+    }
+
+    pub(crate) fn purged_count(&self) -> PurgedCount {
+        self.purged.clone()
     }
 
     /// Checks that this log and a snapshot together hold all that was committed.
@@ -195,8 +216,11 @@ impl RaftLogReader<Types> for Log {
         self.read(start..end, usize::MAX).await
     }
 
+    /// None if `start` has been purged, since openraft sends whatever it gets as if it began there.
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        self.read(start..end, APPEND_CALL_BYTES).await
+        let entries = self.read(start..end, APPEND_CALL_BYTES).await?;
+        let begins_there = entries.first().is_some_and(|first| first.log_id.index == start);
+        Ok(if begins_there { entries } else { Vec::new() })
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
@@ -284,6 +308,7 @@ impl RaftLogStorage<Types> for Log {
             let live_from = view.live.start.max(through.index + 1);
             view.live = live_from..view.live.end.max(live_from);
             view.purged = Some(through);
+            self.purged.0.store(through.index + 1, Ordering::Relaxed);
             if view.live.is_empty() {
                 view.last = Some(through);
             }

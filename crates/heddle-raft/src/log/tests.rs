@@ -113,6 +113,23 @@ async fn reads_span_disk_and_memory_and_appends_are_bounded_by_bytes() {
 }
 
 #[tokio::test]
+async fn entries_for_an_append_begin_where_they_were_asked_to_or_are_none() {
+    let dir = TempDir::new().unwrap();
+    let (mut log, writer) = open(&dir);
+    let written = entries(1, 0..10, 100);
+    log.blocking_append(written.clone()).await.unwrap();
+    log.purge(log_id(1, 4)).await.unwrap();
+
+    let check = async |log: &mut Log| {
+        assert_eq!(log.limited_get_log_entries(4, 10).await.unwrap(), []);
+        assert_eq!(log.limited_get_log_entries(5, 10).await.unwrap(), written[5..]);
+        assert_eq!([4, 5].map(|index| log.purged_count().includes(index)), [true, false]);
+    };
+    check(&mut log).await;
+    check(&mut reopen(&dir, log, writer).0).await;
+}
+
+#[tokio::test]
 async fn a_damaged_or_missing_entry_is_named_and_never_served() {
     let dir = TempDir::new().unwrap();
     let disk = open_disk(&dir);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
+use openraft::LogIdOptionExt;
 use openraft::errors::RaftError;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use serde::Serialize;
@@ -34,7 +35,7 @@ impl PeerHandler {
         let candidacy = || read(&body).and_then(|it| copy_guard.admit_candidate(&it).map(|()| it));
         match method {
             Method::Append => {
-                let request = read(&body)?;
+                let request = read_append(&body)?;
                 replica.check_append(&request).await?;
                 self.reply_to_leader(consensus.append_entries(request).await)
             }
@@ -140,6 +141,17 @@ impl PeerHandler {
 fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Status> {
     codec::decode(body)
         .map_err(|error| Status::invalid_argument(format!("the call is malformed: {error}")))
+}
+
+/// openraft trusts an append to continue from the entry that it names. One that skips some would leave
+/// a hole in the log, and this replica's state would differ from the others' for good.
+pub(super) fn read_append(body: &[u8]) -> Result<AppendEntriesRequest<Types>, Status> {
+    let append: AppendEntriesRequest<Types> = read(body)?;
+    let mut indexes = (append.prev_log_id.next_index()..).zip(&append.entries);
+    match indexes.find(|(due, entry)| entry.log_id.index != *due) {
+        Some((due, _)) => Err(Status::invalid_argument(format!("the append skips entry {due}"))),
+        None => Ok(append),
+    }
 }
 
 fn reply(answer: &impl Serialize) -> Result<Reply, Status> {

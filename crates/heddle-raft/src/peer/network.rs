@@ -11,7 +11,7 @@ use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use openraft::{LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tonic::{Code, Status};
@@ -20,6 +20,7 @@ use super::{Links, Method, Recipient};
 use crate::Member;
 use crate::codec::unusable;
 use crate::failure::Failure;
+use crate::log::PurgedCount;
 use crate::runtime::run_blocking;
 use crate::snapshot::{Section, SnapshotFile};
 use crate::types::{DirectoryId, Snapshot, Types, Vote};
@@ -29,6 +30,7 @@ const SNAPSHOT_CHUNK_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub(crate) struct Network {
     pub(crate) links: Arc<Links>,
+    pub(crate) purged: PurgedCount,
     pub(crate) failure: Failure,
 }
 
@@ -104,6 +106,13 @@ impl RaftNetworkV2<Types> for RaftClient {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        // Once a follower is found to have lost entries, openraft purges without regard to the stream
+        // that was feeding it. Only a failure ends that stream, and lets the next one begin.
+        let next = request.prev_log_id.next_index();
+        if self.append_as == Method::Append && self.network.purged.includes(next) {
+            let purged = Status::aborted(format!("entry {next} has been purged"));
+            return Err(self.unreachable(&purged).into());
+        }
         self.call(self.append_as, request).await
     }
 

@@ -1,17 +1,20 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use openraft::EntryPayload;
+use openraft::network::RPCOption;
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
+use openraft::{EntryPayload, RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use prost::Message;
 use serde::Serialize;
 
 use super::proto::Envelope;
 use super::*;
+use crate::log::PurgedCount;
 use crate::types::{Data, Entry, Types, Vote, log_id};
 use crate::witness::Witness;
 use crate::{Unavailable, codec};
@@ -70,6 +73,34 @@ async fn calls_use_the_newest_shared_version_as_the_peer_changes_release() {
     let disjoint = "the replica there speaks peer protocol 5 to 6, not 2 to 4";
     assert_eq!(call_as(5, 6).await, Err(disjoint.into()));
     assert_eq!(call_as(4, 6).await, Ok(4));
+}
+
+fn append(after: u64, indexes: &[u64]) -> AppendEntriesRequest<Types> {
+    let blank = |&index| Entry { log_id: log_id(1, index), payload: EntryPayload::Blank };
+    let (vote, entries) = (Vote::new_committed(1, 7), indexes.iter().map(blank).collect());
+    AppendEntriesRequest { vote, prev_log_id: Some(log_id(1, after)), entries, leader_commit: None }
+}
+
+#[test]
+fn an_append_that_skips_an_entry_is_refused() {
+    let refusal = |append| Some(handler::read_append(&bytes(&append)).err()?.message().to_string());
+    assert_eq!(refusal(append(3, &[])), None);
+    assert_eq!(refusal(append(3, &[4, 5])), None);
+    assert_eq!(refusal(append(3, &[5, 6])).unwrap(), "the append skips entry 4");
+    assert_eq!(refusal(append(3, &[4, 6])).unwrap(), "the append skips entry 5");
+}
+
+#[tokio::test]
+async fn a_stream_of_appends_fails_once_its_next_entry_is_purged_but_heartbeats_go_on() {
+    let links = Links::new(Box::new(Echo::default()), ProtocolVersions::default(), Some(1)).into();
+    let mut network = Network { links, purged: PurgedCount::of(5), failure: Default::default() };
+    let is_stopped = async |client: &mut network::RaftClient, after| {
+        let answer = client.append_entries(append(after, &[]), RPCOption::new(Duration::MAX)).await;
+        answer.is_err_and(|error| error.to_string().contains("has been purged"))
+    };
+    let mut stream = network.new_client(0, &Member::default()).await;
+    assert!(is_stopped(&mut stream, 3).await && !is_stopped(&mut stream, 4).await);
+    assert!(!is_stopped(&mut network.new_heartbeat_client(0, &Member::default()).await, 3).await);
 }
 
 #[test]
