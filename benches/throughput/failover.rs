@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use heddle_client::Client;
 use heddle_client::proto::{ListLabelsRequest, Role};
-use heddle_harness::{Cluster, Replica, eventually};
+use heddle_harness::{Cluster, eventually};
 use nix::sys::signal::Signal;
 use tokio::time::sleep;
 
-use crate::{apart, status};
+use crate::{apart, patient_client, status};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(2);
 /// Lets the backlog of one failover clear before the next.
@@ -17,7 +17,7 @@ const SETTLE: Duration = Duration::from_secs(3);
 pub(crate) async fn measure(cluster: &mut Cluster, kills: usize) {
     let mut gaps = Vec::new();
     for _ in 0..kills {
-        let clients = || Vec::from_iter(cluster.replicas.iter().map(Replica::client));
+        let clients = || Vec::from_iter(cluster.replicas.iter().map(patient_client));
         let (leader, mut survivors) = (apart(find_leader(&clients())), clients());
         survivors.remove(leader);
 

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use clap::Parser;
 use heddle_client::Client;
 use heddle_client::proto::{GetStatusRequest, ReplicaStatus};
-use heddle_harness::{Cluster, Usage, eventually};
+use heddle_harness::{Cluster, Replica, Usage, eventually};
 use tokio::time::sleep;
 
-use crate::workload::{Counts, Workload};
+use crate::workload::{Counts, PATIENCE, Workload};
 
 #[derive(Debug, Parser)]
 struct Args {
@@ -121,14 +121,19 @@ fn apart<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| runtime.enable_all().build().unwrap().block_on(work))
 }
 
-/// Waits longer than the harness does, since a full machine can delay every answer by seconds.
+/// A client of one replica that waits as the load does, since a full machine can delay every answer
+/// by seconds.
+fn patient_client(replica: &Replica) -> Client {
+    replica.client().with_patience(PATIENCE)
+}
+
 async fn status(replica: &Client) -> ReplicaStatus {
     replica.get_status(GetStatusRequest {}).await.unwrap()
 }
 
 async fn sustain(cluster: &Cluster, workload: &Workload, span: Duration) {
     let leader = cluster.leader().await;
-    let client = cluster.replicas[leader].client();
+    let client = patient_client(&cluster.replicas[leader]);
     let mut processes: Vec<_> =
         cluster.replicas.iter().map(|r| (r.id.clone(), r.process.id())).collect();
     processes[leader].0 += " (leader)";

@@ -7,8 +7,8 @@ use std::time::Duration;
 use heddle_harness::{Cluster, Usage};
 use tokio::time::interval;
 
-use crate::status;
 use crate::workload::Workload;
+use crate::{patient_client, status};
 
 /// Few enough that the history of finished applications is full within ten minutes.
 pub(crate) const TASKS_PER_APPLICATION: u32 = 400;
@@ -68,7 +68,7 @@ async fn watch(cluster: &Cluster, load: &Workload, minutes: u32) -> Vec<Peak> {
             }
         }
         for replica in &cluster.replicas {
-            let status = status(&replica.client()).await;
+            let status = status(&patient_client(replica)).await;
             peak.applied_index = peak.applied_index.max(status.applied_index);
             term = status.term.max(term);
         }
