@@ -21,37 +21,35 @@ pub(crate) fn core(args: &Args, report: &mut Report, plot: &Path) {
     let is_full_size = args.bench;
     let (standard, shrink, rounds) =
         if is_full_size { (Shape::STANDARD, 1, 200) } else { (Shape::TINY, 100, 5) };
-    let mut cost = |name: String, shape, blocked| {
-        let mut cluster = Cluster::filled(shape, blocked);
-        let mut costs = [(); REPEATS].map(|()| cluster.churn(rounds));
-        costs.sort_by(|a, b| a.placement_us().total_cmp(&b.placement_us()));
-        let cost: Cost = costs[REPEATS / 2];
-        report.detail(
-            name,
-            &[
-                ("plan µs", cost.plan_us),
-                ("apply µs", cost.apply_us),
-                ("the rest of its life µs", cost.rest_us),
-            ],
-        );
-        cost.placement_us()
-    };
 
     let (mut own_us, mut released_us) = (Vec::new(), Vec::new());
     for _ in 0..TURNS {
-        own_us.push(cost(released::STANDARD.into(), standard, 0));
+        let mut cluster = Cluster::filled(standard, 0);
+        let costs = [(); REPEATS].map(|()| cluster.churn(rounds));
+        own_us.push(median_us(released::STANDARD, costs, report));
         let benchmark = args.released_bench.as_deref();
         released_us.extend(benchmark.map(|it| released::placement_us(it, is_full_size)));
     }
-    let by_nodes = [1_000, 3_000, 10_000, 30_000, 100_000]
-        .map(|nodes| nodes / shrink)
-        .map(|nodes| (nodes, cost(format!("{nodes} nodes"), Shape { nodes, ..standard }, 0)));
-    let by_partitions = if is_full_size { [8, 200] } else { [2, 4] }.map(|partitions| {
-        (partitions, cost(format!("{partitions} partitions"), Shape { partitions, ..standard }, 0))
+
+    // The clusters of a series take turns, so that a change in the machine's speed falls on all.
+    let mut series = |what: &str, sizes: &[u32], filled: &dyn Fn(u32) -> Cluster| {
+        let mut clusters = Vec::from_iter(sizes.iter().copied().map(filled));
+        let turns = [(); REPEATS]
+            .map(|()| Vec::from_iter(clusters.iter_mut().map(|cluster| cluster.churn(rounds))));
+        Vec::from_iter(sizes.iter().enumerate().map(|(n, &size)| {
+            (size, median_us(&format!("{size} {what}"), turns.each_ref().map(|it| it[n]), report))
+        }))
+    };
+    let nodes = [1_000, 3_000, 10_000, 30_000, 100_000].map(|nodes| nodes / shrink);
+    let by_nodes =
+        series("nodes", &nodes, &|nodes| Cluster::filled(Shape { nodes, ..standard }, 0));
+    let partitions = if is_full_size { [8, 200] } else { [2, 4] };
+    let by_partitions = series("partitions", &partitions, &|partitions| {
+        Cluster::filled(Shape { partitions, ..standard }, 0)
     });
-    let by_blocked = [100, 10_000].map(|blocked| blocked / shrink).map(|blocked| {
-        (blocked, cost(format!("{blocked} blocked applications"), standard, blocked))
-    });
+    let blocked = [100, 10_000].map(|blocked| blocked / shrink);
+    let by_blocked =
+        series("blocked applications", &blocked, &|blocked| Cluster::filled(standard, blocked));
 
     let per_second = |times| Spread::of(times).map(|us| 1e6 / us.median);
     let row = report.row("Placements a second by the core alone", per_second(own_us).unwrap(), "");
@@ -67,4 +65,17 @@ pub(crate) fn core(args: &Args, report: &mut Report, plot: &Path) {
     }
     fs::write(plot, plot::svg(&by_nodes)).unwrap();
     println!("The cost against the number of nodes: {}", plot.display());
+}
+
+/// Reports the parts of the median cost, and returns its placement's time.
+fn median_us(name: &str, mut costs: [Cost; REPEATS], report: &mut Report) -> f64 {
+    costs.sort_by(|a, b| a.placement_us().total_cmp(&b.placement_us()));
+    let cost = costs[REPEATS / 2];
+    let parts = [
+        ("plan µs", cost.plan_us),
+        ("apply µs", cost.apply_us),
+        ("the rest of its life µs", cost.rest_us),
+    ];
+    report.detail(name, &parts);
+    cost.placement_us()
 }
